@@ -1,0 +1,1 @@
+"""Users' tables and targets, turned into the arrays that growth and prediction read."""

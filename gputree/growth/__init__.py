@@ -1,0 +1,1 @@
+"""Growing trees: the level-wise builder and what feeds it."""

@@ -1,0 +1,45 @@
+"""What growth is asked for, with every estimator parameter already checked and resolved."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gputree.kernels.table import Table
+
+
+class Categories(NamedTuple):
+    """One categorical feature."""
+
+    n_groups: int
+    # Levels for each row of the table, where levels were grouped by their targets; otherwise 0.
+    # Grouping alone explains that share of the impurity, so splits are discounted by it.
+    leak: float
+
+
+class Examples(NamedTuple):
+    """What the trees learn from. All but the table is on the host."""
+
+    table: Table
+    categories: dict[int, Categories]  # by feature
+    targets: np.ndarray  # (rows, outputs): class numbers from 0 in each output, or finite floats
+    n_classes: tuple[int, ...]  # for each output; empty for regression
+    weights: np.ndarray | None  # finite float64, none negative and some positive
+
+
+class Recipe(NamedTuple):
+    """How the trees grow. Names and meanings are scikit-learn's; fractions are row counts here."""
+
+    criterion: str
+    splitter: str
+    max_features: int
+    max_bins: int | None = 256
+    max_depth: int | None = None
+    max_leaf_nodes: int | None = None
+    min_samples_split: int = 2
+    min_samples_leaf: int = 1
+    min_weight_fraction_leaf: float = 0.0
+    min_impurity_decrease: float = 0.0
+    # The size of each tree's bootstrap, or None for every row once. With a bootstrap, the
+    # examples' weights are the odds of being drawn and nothing more.
+    draws: int | None = None
+    balance_draws: bool = False  # class_weight="balanced_subsample"

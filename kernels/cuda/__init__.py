@@ -1,0 +1,1 @@
+"""The "cuda" backend: CuPy arrays and Numba-CUDA kernels."""

@@ -1,0 +1,57 @@
+"""A node's split, packed in two int64 words, and the side that a value takes.
+
+The first word is the threshold's bits. The second, the link, holds from the lowest bit up: the
+distance to the right child (32 bits), whether missing values go left, whether the split is
+categorical, and the feature. A leaf's link is 0 and its threshold NaN, so a step stays there.
+"""
+
+from typing import Any
+
+from gputree.kernels.portable import float_of, portable
+from gputree.kernels.table import Array
+
+NAN_BITS = 0x7FF8 << 48
+LEAF = (NAN_BITS, 0)
+MISSING_LEFT = 1 << 32
+CATEGORICAL = 1 << 33
+
+
+@portable
+def make_link(feature: Any, categorical: Any, missing_left: Any) -> Any:
+    """A link whose distance is still to be added."""
+    return (feature << 34) + categorical * CATEGORICAL + missing_left * MISSING_LEFT
+
+
+@portable
+def right_of(link: Any) -> Any:
+    return link & 0xFFFFFFFF
+
+
+@portable
+def feature_of(link: Any) -> Any:
+    return link >> 34
+
+
+@portable
+def is_categorical(link: Any) -> Any:
+    return (link & CATEGORICAL) != 0
+
+
+@portable
+def sends_missing_left(link: Any) -> Any:
+    return (link & MISSING_LEFT) != 0
+
+
+@portable
+def in_set(sets: Array, first: int, group: int) -> bool:
+    return (sets[first + (group >> 5)] >> (group & 31)) & 1 != 0
+
+
+@portable
+def step(splits: Array, sets: Array, words: int, node: int, link: int, value: float) -> int:
+    """The child of `node` that takes `value`."""
+    left = (value <= float_of(splits[2 * node])) | ((value != value) & sends_missing_left(link))
+    if words > 0 and is_categorical(link):
+        known = 0 <= value < 32 * words
+        left = in_set(sets, node * words, int(value)) if known else sends_missing_left(link)
+    return node + (1 if left else right_of(link))

@@ -1,0 +1,35 @@
+"""The raw table, as the backends take it."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+Array = Any  # NumPy or CuPy on the host side; a flat pointer inside a kernel
+
+MAX_ROWS = 2**31 - 1
+MAX_FEATURES = 2**24
+MAX_CLASSES = 2**16 - 1  # over all outputs
+MAX_GROUPS = 255  # of one categorical feature
+
+
+class Table(NamedTuple):
+    """2-D blocks of equal height, side by side: one for an array, one a column for a frame.
+
+    The blocks are all NumPy arrays or all CuPy arrays, with any strides. Each holds booleans,
+    integers, float32 or float64 in native byte order. NaN is a missing value. A categorical
+    feature holds group numbers below `MAX_GROUPS`, or NaN.
+    """
+
+    blocks: tuple[Array, ...]
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.blocks[0].shape[0])
+
+    @property
+    def n_features(self) -> int:
+        return sum(block.shape[1] for block in self.blocks)
+
+    @property
+    def on_device(self) -> bool:
+        return not isinstance(self.blocks[0], np.ndarray)
