@@ -1,0 +1,165 @@
+"""Post-pruning. Children follow their parent, so one backward pass visits them first."""
+
+import numpy as np
+
+from gputree.kernels.cpu.compiler import kernel
+from gputree.model.forest import Forest
+from gputree.model.importances import split_gains
+
+_ROUNDING = 64 * np.finfo(np.float64).eps  # relative to the terms of a sum
+
+
+@kernel
+def _merge(a: int, b: int, alpha: np.ndarray, below: np.ndarray) -> int:
+    """Join two skew heaps of nodes, with the greatest alpha on top; -1 is the empty heap."""
+    top = last = -1
+    while a >= 0 or b >= 0:
+        if a < 0 or (b >= 0 and alpha[b] > alpha[a]):
+            a, b = b, a
+        if last < 0:
+            top = a
+        else:
+            below[last, 0] = a
+        if b < 0:
+            break
+        last, a = a, below[a, 1]
+        below[last, 1] = below[last, 0]
+    return top
+
+
+@kernel
+def _weakest_links(
+    right: np.ndarray,
+    gain: np.ndarray,
+    size: np.ndarray,
+    alpha: np.ndarray,
+    heap: np.ndarray,
+    below: np.ndarray,
+) -> None:
+    """Find the alpha at which each split falls, in O(n log n).
+
+    A split pools with the splits below it that would otherwise outlast it, strongest first. A
+    pool falls as one, at its gain per split. Its root is left with its `gain` and `size`, and
+    the other members with a size of 0.
+    """
+    for node in range(len(right) - 1, -1, -1):
+        if right[node] == 0:
+            continue
+        top = _merge(heap[node + 1], heap[node + right[node]], alpha, below)
+        size[node] = 1
+        alpha[node] = gain[node]
+        while top >= 0 and alpha[top] >= alpha[node]:
+            gain[node] += gain[top]
+            size[node] += size[top]
+            size[top] = 0
+            alpha[node] = min(gain[node] / size[node], alpha[top])
+            top = _merge(below[top, 0], below[top, 1], alpha, below)
+        below[node, 0] = top
+        heap[node] = node
+
+
+def _pools(tree: Forest) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each node: the alpha at which it falls, and its pool's gain and size."""
+    gain = split_gains(tree)
+    n = len(gain)
+    size, alpha = np.zeros(n, np.int64), np.zeros(n)
+    _weakest_links(tree.right, gain, size, alpha, np.full(n, -1), np.full((n, 2), -1))
+    return alpha, gain, size
+
+
+def cost_complexity_path(tree: Forest) -> tuple[np.ndarray, np.ndarray]:
+    """The alpha of each step from the whole tree to its root, and the leaves' impurity after it."""
+    alpha, gain, size = _pools(tree)
+    steps = np.flatnonzero(size)
+    steps = steps[np.argsort(alpha[steps], kind="stable")]
+    leaves, weight = tree.right == 0, tree.weight
+    unpruned = np.sum(weight[leaves] / weight[0] * tree.impurity[leaves])
+    return np.append(0.0, alpha[steps]), np.cumsum(np.append(unpruned, gain[steps]))
+
+
+def prune_cost_complexity(forest: Forest, alpha: float) -> Forest:
+    """Each tree's smallest subtree with the least impurity + alpha * leaves; 0 prunes nothing."""
+    if alpha == 0:
+        return forest
+    keep = [_pools(forest.trees(t, t + 1))[0] > alpha for t in range(forest.n_trees)]
+    return forest.keep_splits(np.concatenate(keep))
+
+
+@kernel
+def _class_savings(
+    right: np.ndarray, guess: np.ndarray, counts: np.ndarray, saved: np.ndarray, scale: np.ndarray
+) -> None:
+    """Add what each split saves on one output. `counts` comes filled in at the leaves."""
+    for node in range(len(right) - 1, -1, -1):
+        if right[node] == 0:
+            continue
+        for child in (node + 1, node + right[node]):
+            if guess[child] != guess[node]:
+                won, lost = counts[child, guess[child]], counts[child, guess[node]]
+                saved[node] += won - lost
+                scale[node] += won + lost
+            for k in range(counts.shape[1]):
+                counts[node, k] += counts[child, k]
+
+
+@kernel
+def _square_savings(
+    right: np.ndarray,
+    mean: np.ndarray,
+    weight: np.ndarray,
+    residual: np.ndarray,
+    saved: np.ndarray,
+    scale: np.ndarray,
+) -> None:
+    """The same for squared error, from residuals about each node's mean, which do not cancel."""
+    for node in range(len(right) - 1, -1, -1):
+        if right[node] == 0:
+            continue
+        for child in (node + 1, node + right[node]):
+            shift = mean[child] - mean[node]
+            linear, square = 2 * shift * residual[child], weight[child] * shift * shift
+            saved[node] += linear + square
+            scale[node] += abs(linear) + square
+            residual[node] += residual[child] + weight[child] * shift
+            weight[node] += weight[child]
+
+
+@kernel
+def _drop_losers(right: np.ndarray, saved: np.ndarray, scale: np.ndarray) -> None:
+    """Turn each split's saving into its best subtree's, which is 0 where a leaf does as well."""
+    for node in range(len(right) - 1, -1, -1):
+        if right[node]:
+            saved[node] += saved[node + 1] + saved[node + right[node]]
+            scale[node] += scale[node + 1] + scale[node + right[node]]
+            if saved[node] <= _ROUNDING * scale[node]:
+                saved[node] = scale[node] = 0.0
+
+
+def prune_reduced_error(
+    tree: Forest, leaves: np.ndarray, targets: np.ndarray, weights: np.ndarray | None = None
+) -> Forest:
+    """The smallest subtree with the fewest errors, or least squared error, on held-out rows.
+
+    `leaves` is each row's leaf. `targets` is (rows, outputs): floats, or class numbers with -1
+    for a label that the tree has not seen.
+    """
+    leaves, right = leaves.ravel(), tree.right
+    n = len(right)
+    weights = np.ones(len(leaves)) if weights is None else weights / (np.max(weights) or 1.0)
+    saved, scale = np.zeros(n), np.zeros(n)
+    if tree.n_classes:
+        stats = np.split(tree.stats, np.cumsum(tree.n_classes)[:-1], axis=1)
+        for trained, labels in zip(stats, targets.T, strict=True):
+            counts, seen = np.zeros(trained.shape), labels >= 0
+            np.add.at(counts, (leaves[seen], labels[seen]), weights[seen])
+            _class_savings(right, trained.argmax(1), counts, saved, scale)
+    else:
+        # A power of two keeps the squares in range and rounds nothing.
+        exponent = np.frexp(np.abs(tree.value).max())[1]
+        for means, values in zip(tree.value.T, targets.T.astype(np.float64), strict=True):
+            mean = np.ldexp(means, -exponent)
+            errors = weights * (np.ldexp(values, -exponent) - mean[leaves])
+            weight, residual = np.bincount(leaves, weights, n), np.bincount(leaves, errors, n)
+            _square_savings(right, mean, weight, residual, saved, scale)
+    _drop_losers(right, saved, scale)
+    return tree.keep_splits(saved > 0)
