@@ -1,0 +1,124 @@
+"""Checks and times the CUDA backend. Without a GPU it rehearses on the emulator."""
+
+import argparse
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from benchmarks import results
+
+SANITIZERS = ("memcheck", "racecheck")
+PARTS = ("tests", *SANITIZERS, "benchmarks")
+PYTEST = ["-m", "pytest", "-p", "no:cacheprovider", "--tb=short", "--continue-on-collection-errors"]
+
+
+def _options():
+    parser = argparse.ArgumentParser("python -m benchmarks.gpu", description=__doc__)
+    add = parser.add_argument
+    add("--parts", nargs="+", choices=PARTS, default=PARTS)
+    add("-k", default="", help="selects benchmarks, as in pytest")
+    add("--tests-k", default="", help="selects tests, as pytest's -k does")
+    add("--scale", type=float, help="share of the rows: 1 on a GPU, 0.0001 on the emulator")
+    add("--seconds", type=float, default=465, help="stop after this long")
+    add("--output", type=Path, default=results.FOLDER, help="folder for the result file and logs")
+    add("--commit", default=results.commit(), help="the commit to record, where git cannot tell")
+    return parser.parse_args()
+
+
+def _run(part, command, seconds, folder, **variables):
+    """Runs a command into PART.log, and says how it ended."""
+    log, start = folder / f"{part}.log", time.monotonic()
+    with log.open("w") as out:
+        process = subprocess.Popen(
+            command,
+            cwd=results.ROOT,
+            env=results.environment(**variables),
+            stdout=out,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+        )
+        try:
+            outcome = "failed" if process.wait(max(seconds, 0)) else "passed"
+        except subprocess.TimeoutExpired:
+            outcome = "cut short"
+        finally:
+            if process.poll() is None:
+                os.killpg(process.pid, signal.SIGKILL)  # with the sanitizer's child
+                process.wait()
+    lines = log.read_text(errors="replace").splitlines() or [""]
+    seconds = time.monotonic() - start
+    shown = lines[-1:] if outcome == "passed" else lines[-25:]
+    print(f"== {part}: {outcome} in {seconds:.0f} s", *shown, sep="\n", flush=True)
+    return {"outcome": outcome, "seconds": seconds, "summary": lines[-1].strip("= ")}
+
+
+def _check(part, options, seconds):
+    if part == "tests":
+        command = [sys.executable, *PYTEST, "-m", "cuda and not slow", "-k", options.tests_k]
+        return _run(part, [*command, "--maxfail=20", "--durations=5"], seconds, options.output)
+    command = [*results.python(results.emulated()), "-m", "benchmarks.every_kernel"]
+    if not results.emulated():
+        folders = os.pathsep.join([os.environ["PATH"], "/usr/local/cuda/bin"])
+        if not (tool := shutil.which("compute-sanitizer", path=folders)):
+            print(f"== {part}: compute-sanitizer is not installed")
+            return {"outcome": "not installed"}
+        command = [tool, "--tool", part, "--error-exitcode", "1", *command]
+    # The checks run side by side, and Numba's cache takes one writer at a time.
+    with tempfile.TemporaryDirectory() as cache:
+        return _run(part, command, seconds, options.output, NUMBA_CACHE_DIR=cache)
+
+
+def _print_figures(records):
+    for record in records:
+        figures = [f"{1000 * record['seconds']:.1f} ms"]
+        figures += [f"score {record['score']:.4f}"] if "score" in record else []
+        figures += [f"{record['device_bytes'] / 1e6:.0f} MB"] if "device_bytes" in record else []
+        print(f"{record['job']} | {record['library']}", *figures, sep=" | ")
+
+
+def main():
+    options = _options()
+    deadline = time.monotonic() + options.seconds
+    sys.path.insert(0, str(results.ROOT / "tests"))
+    from devices import device
+
+    if device().kind == "none":
+        sys.exit(device().description)
+    scale = options.scale or (1e-4 if results.emulated() else 1.0)
+    options.output = options.output.resolve()
+    options.output.mkdir(parents=True, exist_ok=True)
+
+    def result_file():
+        return results.ResultFile(options.output, "gpu", scale, options.commit)
+
+    print("On", device().description, result_file().content["versions"], flush=True)
+    checks = [part for part in options.parts if part != "benchmarks"]
+    if results.emulated() and set(SANITIZERS) <= set(checks):
+        checks.remove("racecheck")  # the emulator has one set of checks, always on
+    seconds = options.seconds * (0.45 if "benchmarks" in options.parts else 1)
+    outcomes = []
+    with ThreadPoolExecutor() as pool:
+        finished = pool.map(lambda part: _check(part, options, seconds), checks)
+        for part, figures in zip(checks, finished, strict=True):
+            result_file().add("checks", part, "gputree-cuda", **figures)
+            outcomes.append(figures["outcome"])
+    if "benchmarks" in options.parts:
+        command = [*results.python(results.emulated()), *PYTEST, "benchmarks", "-m", "cuda", "-v"]
+        command += [f"--scale={scale}", f"--output={options.output}", f"--commit={options.commit}"]
+        command += ["-k", options.k, "--benchmark-quiet"]
+        figures = _run("benchmarks", command, deadline - time.monotonic(), options.output)
+        result_file().add("checks", "benchmarks", "gputree-cuda", **figures)
+        outcomes.append(figures["outcome"])
+        _print_figures(r for r in result_file().content["records"] if r["table"] != "checks")
+    print("Results are in", result_file().path)
+    sys.exit(int("failed" in outcomes or "cut short" in outcomes))
+
+
+if __name__ == "__main__":
+    main()

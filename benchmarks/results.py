@@ -1,0 +1,84 @@
+"""Result files: a description of the machine, and a record for each (table, job, library)."""
+
+import json
+import os
+import platform
+import subprocess
+import sys
+from importlib import metadata
+from pathlib import Path
+
+import joblib
+
+ROOT = Path(__file__).resolve().parents[1]
+FOLDER = ROOT / "benchmarks" / "results"
+_PACKAGES = ("numpy", "numba", "cupy", "scikit-learn", "lightgbm", "xgboost", "ydf", "pandas")
+
+
+def emulated():
+    return "gpu_emulator" in sys.modules
+
+
+def python(emulator=False):
+    """The command for a new process, on the emulator if asked."""
+    return [sys.executable, *(["-m", "gpu_emulator"] if emulator else [])]
+
+
+def environment(**extra):
+    """For a new process that imports gputree from this checkout."""
+    path = [ROOT, ROOT / "tests", *filter(None, [os.environ.get("PYTHONPATH")])]
+    path = os.pathsep.join(map(str, path))
+    return {**os.environ, "PYTHONPATH": path, "PYTHONUNBUFFERED": "1", **extra}
+
+
+def commit():
+    try:
+        command = ["git", "describe", "--always", "--dirty"]
+        return subprocess.check_output(command, cwd=ROOT, text=True, stderr=subprocess.PIPE).strip()
+    except (OSError, subprocess.CalledProcessError):
+        return "unknown"
+
+
+def _processor():
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    names = (line.partition(": ")[2] for line in lines if line.startswith("model name"))
+    return next(names, platform.processor() or platform.machine())
+
+
+class ResultFile:
+    """Written after every record, so a run that is cut short keeps what it has.
+
+    Records from an earlier run stay, unless it was on other hardware or at another scale.
+    """
+
+    def __init__(self, folder, device, scale, revision):
+        machine = {"cpu": _processor(), "threads": joblib.cpu_count()}
+        versions = {"python": platform.python_version()} | {
+            found.name: found.version
+            for found in metadata.distributions()
+            if (found.name or "").lower().replace("_", "-").startswith(_PACKAGES)
+        }
+        if device == "gpu":
+            from cupy.cuda import runtime
+
+            machine["gpu"] = runtime.getDeviceProperties(0)["name"].decode()
+            versions["cuda driver"] = str(runtime.driverGetVersion())
+            versions["cuda runtime"] = str(runtime.runtimeGetVersion())
+        setup = {"machine": machine, "scale": scale, "emulated": emulated()}
+        suffix = "-emulated" if emulated() else "" if scale == 1 else "-rehearsal"
+        self.path, self.revision = Path(folder, f"{device}{suffix}.json"), revision or commit()
+        earlier = json.loads(self.path.read_text()) if self.path.exists() else {}
+        records = earlier["records"] if setup.items() <= earlier.items() else []
+        self.content = {**setup, "versions": dict(sorted(versions.items())), "records": records}
+
+    def add(self, table, job, library, **figures):
+        key = {"table": table, "job": job, "library": library}
+        records = self.content["records"]
+        same = (n for n, record in enumerate(records) if key.items() <= record.items())
+        place = next(same, len(records))
+        records[place : place + 1] = [{**key, **figures, "commit": self.revision}]
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        draft = self.path.with_suffix(".part")
+        draft.write_text(json.dumps(self.content, indent=1, default=float) + "\n")
+        draft.replace(self.path)

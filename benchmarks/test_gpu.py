@@ -1,0 +1,121 @@
+"""The CUDA backend. Data starts on the host, and a fit ends with the model there."""
+
+import pytest
+
+from benchmarks import results
+from benchmarks.cases import cases
+from benchmarks.peers import FITS
+from benchmarks.processes import cached_kernels, run_script
+from benchmarks.workloads import Job
+
+pytestmark = pytest.mark.cuda
+M = 1_000_000
+FOREST = Job("forest", M, 28, depth=16, trees=100)
+TREE = Job("tree", 10 * M, 28, depth=12)
+ALONE = {"gputree-cuda": True}
+BESIDE_XGBOOST = {**ALONE, "xgboost-cuda": True}
+ALSO = {
+    "regression": FOREST._replace(classes=None),
+    "classes7": FOREST._replace(classes=7),
+    "classes100": FOREST._replace(classes=100),
+    "columns500": FOREST._replace(features=500),
+    "full_depth": FOREST._replace(depth=None),
+    "extra_trees": FOREST._replace(kind="extra trees"),
+    "text": FOREST._replace(table="text and gaps"),
+    "rows10k": FOREST._replace(rows=10_000),
+}
+FIRST_FIT = """
+import gputree
+from gputree.synthetic import make_table
+
+X, y = make_table({rows}, 28)
+gputree.RandomForestClassifier(10, max_depth=16, backend="cuda").fit(X, y).predict(X)
+"""
+
+
+def skip_xgboost_on_the_emulator(library):
+    if library == "xgboost-cuda" and results.emulated():
+        pytest.skip("XGBoost needs a real GPU")
+
+
+@pytest.mark.parametrize(
+    ("job", "library", "target"),
+    [
+        *cases("forest1m", FOREST, BESIDE_XGBOOST, "0.5 s, 5x"),
+        *cases("forest5m", FOREST._replace(rows=5 * M), ALONE, "1.8 s"),
+        *cases("tree10m", TREE, BESIDE_XGBOOST, "3x"),
+    ],
+)
+def test_headline_fit(time_fit, job, library, target):
+    skip_xgboost_on_the_emulator(library)
+    time_fit(job, library, target=target)
+
+
+def test_headline_predict(benchmark, measure, scale):
+    import cupy
+
+    job = FOREST.scaled(scale)
+    data = job.data()
+    model, X = FITS["gputree-cuda"](job, data), cupy.asarray(data.X)
+
+    def predict():
+        model.predict(X)
+        cupy.cuda.runtime.deviceSynchronize()
+
+    predict()
+    name = f"predict {job.rows:,} rows of a CuPy array, {job.trees} trees of depth {job.depth}"
+    measure(predict, name, "gputree-cuda", target="50 ms")
+    predicted = model.predict(cupy.asarray(data.X_test)).get()
+    benchmark.extra_info["score"] = job.score(predicted, data.y_test)
+
+
+@pytest.mark.parametrize("job", ALSO.values(), ids=ALSO)
+def test_also(time_fit, job):
+    time_fit(job, "gputree-cuda")
+
+
+@pytest.mark.parametrize(
+    ("job", "library"),
+    [
+        case
+        for job in [
+            *(TREE._replace(rows=rows) for rows in (1000, 10_000, 30_000, 100_000, 300_000, M)),
+            *(FOREST._replace(rows=rows) for rows in (300, 1000, 3000, 10_000, 100_000)),
+        ]
+        for case in cases(f"{job.kind}{job.rows}", job, {**ALONE, "gputree": True})
+    ],
+)
+def test_crossover_fit(time_fit, job, library):
+    time_fit(job, library, table="crossover", repeat_seconds=0.3)
+
+
+@pytest.mark.parametrize("library", ["gputree-cuda", "gputree"])
+@pytest.mark.parametrize("rows", [1000, 10_000, 100_000, M])
+def test_crossover_predict(measure, scale, rows, library):
+    job = FOREST._replace(rows=100_000).scaled(scale)
+    model = FITS[library](job, job.data())
+    X = FOREST._replace(rows=rows).scaled(scale).data().X
+    model.predict(X)
+    name = f"predict {len(X):,} rows on the host, {job.trees} trees of depth {job.depth}"
+    measure(lambda: model.predict(X), name, library, table="crossover", repeat_seconds=0.3)
+
+
+@pytest.fixture(scope="module")
+def cache(tmp_path_factory):
+    return tmp_path_factory.mktemp("kernels")
+
+
+@pytest.mark.parametrize("process", ["first", "second"])
+def test_compile(benchmark, measure, scale, cache, tmp_path, process):
+    script = tmp_path / "fit.py"
+    script.write_text(FIRST_FIT.format(rows=max(200, int(100_000 * scale))))
+    if process == "second" and not cached_kernels(cache):
+        run_script(script, cache)
+    before = cached_kernels(cache)
+    name = f"the {process} process after installing: import, fit and predict"
+    measure(lambda: run_script(script, cache), name, "gputree-cuda", repeat_seconds=0)
+    benchmark.extra_info["kernels_compiled"] = len(cached_kernels(cache) - before)
+
+
+def test_rows100m(time_fit):
+    time_fit(TREE._replace(rows=100 * M), "gputree-cuda")
