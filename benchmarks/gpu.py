@@ -93,11 +93,8 @@ def main():
     scale = options.scale or (1e-4 if results.emulated() else 1.0)
     options.output = options.output.resolve()
     options.output.mkdir(parents=True, exist_ok=True)
-
-    def result_file():
-        return results.ResultFile(options.output, "gpu", scale, options.commit)
-
-    print("On", device().description, result_file().content["versions"], flush=True)
+    result_file = results.ResultFile(options.output, "gpu", scale, options.commit)
+    print("On", device().description, result_file.content["versions"], flush=True)
     checks = [part for part in options.parts if part != "benchmarks"]
     if results.emulated() and set(SANITIZERS) <= set(checks):
         checks.remove("racecheck")  # the emulator has one set of checks, always on
@@ -106,17 +103,17 @@ def main():
     with ThreadPoolExecutor() as pool:
         finished = pool.map(lambda part: _check(part, options, seconds), checks)
         for part, figures in zip(checks, finished, strict=True):
-            result_file().add("checks", part, "gputree-cuda", **figures)
+            result_file.add("checks", part, "gputree-cuda", **figures)
             outcomes.append(figures["outcome"])
     if "benchmarks" in options.parts:
         command = [*results.python(results.emulated()), *PYTEST, "benchmarks", "-m", "cuda", "-v"]
         command += [f"--scale={scale}", f"--output={options.output}", f"--commit={options.commit}"]
         command += ["-k", options.k, "--benchmark-quiet"]
         figures = _run("benchmarks", command, deadline - time.monotonic(), options.output)
-        result_file().add("checks", "benchmarks", "gputree-cuda", **figures)
+        result_file.add("checks", "benchmarks", "gputree-cuda", **figures)
         outcomes.append(figures["outcome"])
-        _print_figures(r for r in result_file().content["records"] if r["table"] != "checks")
-    print("Results are in", result_file().path)
+        _print_figures(r for r in result_file.content["records"] if r["table"] != "checks")
+    print("Results are in", result_file.path)
     sys.exit(int("failed" in outcomes or "cut short" in outcomes))
 
 

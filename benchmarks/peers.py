@@ -158,8 +158,11 @@ FITS = {
 
 def cpu_peers(job):
     """The peers that can do a job, each with whether it is a contender to be the fastest."""
-    shallow_tree = job.kind == "tree" and job.depth is not None
-    one_output = (job.classes or 0) <= 2
-    peers = {"intelex": True, "xgboost": shallow_tree, "scikit-learn": False, "ydf": False}
-    # LightGBM grows a tree for each class, and keeps a histogram for every leaf.
-    return peers | ({"lightgbm": shallow_tree} if one_output and job.depth else {})
+    one_tree, one_output = job.kind == "tree", (job.classes or 0) <= 2
+    peers = {"intelex": True, "scikit-learn": False, "ydf": False}
+    # The boosters keep a histogram for every open leaf, which full depth makes too many.
+    if job.depth:
+        peers["xgboost"] = one_tree and one_output
+    if job.depth and one_output:  # for more classes, LightGBM grows a tree each
+        peers["lightgbm"] = one_tree
+    return peers

@@ -46,11 +46,22 @@ def _processor():
     return next(names, platform.processor() or platform.machine())
 
 
-class ResultFile:
-    """Written after every record, so a run that is cut short keeps what it has.
+def merge(path, content):
+    """Adds records to a file. Earlier ones stay, unless they are from another machine or scale."""
+    earlier = json.loads(path.read_text()) if path.exists() else {}
+    comparable = all(earlier.get(key) == content[key] for key in ("machine", "scale", "emulated"))
+    records = (earlier["records"] if comparable else []) + content["records"]
+    latest = {(record["table"], record["job"], record["library"]): record for record in records}
+    merged = {**content, "records": list(latest.values())}
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_suffix(".part")
+    draft.write_text(json.dumps(merged, indent=1, default=float) + "\n")
+    draft.replace(path)
+    return merged
 
-    Records from an earlier run stay, unless it was on other hardware or at another scale.
-    """
+
+class ResultFile:
+    """Written after every record, so a run that is cut short keeps what it has."""
 
     def __init__(self, folder, device, scale, revision):
         machine = {"cpu": _processor(), "threads": joblib.cpu_count()}
@@ -68,17 +79,9 @@ class ResultFile:
         setup = {"machine": machine, "scale": scale, "emulated": emulated()}
         suffix = "-emulated" if emulated() else "" if scale == 1 else "-rehearsal"
         self.path, self.revision = Path(folder, f"{device}{suffix}.json"), revision or commit()
-        earlier = json.loads(self.path.read_text()) if self.path.exists() else {}
-        records = earlier["records"] if setup.items() <= earlier.items() else []
-        self.content = {**setup, "versions": dict(sorted(versions.items())), "records": records}
+        self.content = {**setup, "versions": dict(sorted(versions.items())), "records": []}
 
     def add(self, table, job, library, **figures):
-        key = {"table": table, "job": job, "library": library}
-        records = self.content["records"]
-        same = (n for n, record in enumerate(records) if key.items() <= record.items())
-        place = next(same, len(records))
-        records[place : place + 1] = [{**key, **figures, "commit": self.revision}]
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        draft = self.path.with_suffix(".part")
-        draft.write_text(json.dumps(self.content, indent=1, default=float) + "\n")
-        draft.replace(self.path)
+        record = {"table": table, "job": job, "library": library, **figures}
+        record["commit"] = self.revision
+        self.content = merge(self.path, {**self.content, "records": [record]})
