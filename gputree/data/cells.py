@@ -1,0 +1,202 @@
+"""One column's cells, freed of their container: ordered numbers, or codes into distinct values."""
+
+import datetime as dt
+import numbers
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gputree.backends import array_module
+from gputree.data.schema import BOOLEAN, DATE, DURATION, EPOCH, NUMBER
+from gputree.kernels.table import Array
+
+BLANK = "blank"  # the kind of a column with no value, which suits every other kind
+TEXT = "text"
+_MICROSECOND = dt.timedelta(microseconds=1)
+_IN_A_MICROSECOND = {"ns": 10**3, "ps": 10**6, "fs": 10**9, "as": 10**12}
+_COUNTED_SPAN = 2**16  # integers within this range are counted, not sorted
+_SAMPLE = 2**14
+
+
+class Ordered(NamedTuple):
+    kind: str
+    data: Array  # in a dtype that the kernels read; NaN is missing
+    zone: str | None = None
+
+
+class Coded(NamedTuple):
+    codes: Array  # positions in `values`; -1 is missing
+    values: Sequence[Any]  # as the container held them; some may be unused or stand for missing
+    declared: bool = False  # a category or enum dtype
+
+
+Cells = Ordered | Coded
+
+
+def readable(array: Array) -> Array:
+    """Real numbers as the kernels read them, copied only if they cannot be read in place."""
+    dtype = array.dtype
+    if dtype.kind == "c":
+        raise ValueError("Complex data not supported: use the real and imaginary parts as columns.")
+    if dtype.kind == "f" and dtype.itemsize not in (4, 8):
+        return array.astype(np.float32 if dtype.itemsize < 4 else np.float64)
+    if isinstance(array, np.ndarray) and not (dtype.isnative and array.flags.aligned):
+        return array.astype(dtype.newbyteorder("="))
+    return array
+
+
+def microseconds(times: np.ndarray) -> np.ndarray:
+    """Dates or durations of any unit, as float64 with NaN for NaT."""
+    unit, count = np.datetime_data(times.dtype)
+    if unit in ("Y", "M", "generic"):
+        times, unit, count = times.astype(f"{times.dtype.kind}8[s]"), "s", 1
+    ticks = times.astype(np.int64)
+    if unit in _IN_A_MICROSECOND:
+        # Apart, so that a whole microsecond stays exact beyond 2**53 ticks.
+        whole, rest = np.divmod(ticks * count, _IN_A_MICROSECOND[unit])
+        result = whole + rest / _IN_A_MICROSECOND[unit]
+    else:
+        result = ticks * (count * (np.timedelta64(1, unit) / np.timedelta64(1, "us")))  # type: ignore[call-overload]
+    result[np.isnat(times)] = np.nan
+    return result
+
+
+def read_array(array: Array, coded: bool = False) -> Cells:
+    """The cells of a 1-D array: as codes if `coded`, or if they have no order."""
+    if isinstance(array, np.ma.MaskedArray):
+        codes, values, _ = code_array(array.data)
+        return Coded(np.where(np.ma.getmaskarray(array), -1, codes.astype(np.intp)), values)
+    kind = array.dtype.kind
+    if coded or kind in "USTV":
+        return code_array(array)
+    if kind in "mM":
+        return Ordered(DATE if kind == "M" else DURATION, microseconds(array))
+    if kind != "O":
+        return Ordered(BOOLEAN if kind == "b" else NUMBER, readable(array))
+    types = set(map(type, array)) - {type(None)}
+    if types and types <= {int, float, np.float64, np.float32, np.int32}:
+        try:
+            return Ordered(NUMBER, array.astype(np.float64))
+        except OverflowError:
+            raise ValueError("it holds an integer too large for float64") from None
+    return code_array(array)
+
+
+def code_array(array: Array) -> Coded:
+    if array.dtype.kind in "OUSTV":
+        items = array.tolist()
+        try:
+            index = {value: code for code, value in enumerate(dict.fromkeys(items))}
+        except TypeError as error:
+            raise _not_a_cell(str(error)) from None
+        return Coded(np.fromiter(map(index.__getitem__, items), np.intp, len(items)), list(index))
+    values, codes = distinct(array)
+    return Coded(codes, list(values) if values.dtype.kind in "mM" else values.tolist())
+
+
+def distinct(array: Array) -> tuple[Array, Array]:
+    """The sorted distinct values, and each cell's position among them."""
+    if array.dtype.kind not in "mM":
+        array = readable(array)
+    xp = array_module(array)
+    if xp is np and array.dtype.kind in "biuf" and (counted := _count_integers(array)):
+        return counted
+    values = xp.unique(array)
+    return values, xp.searchsorted(values, array)
+
+
+def _count_integers(array: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    """`distinct` without a sort, for whole numbers that lie close together."""
+    low, high = array.min().item(), array.max().item()
+    if not (high - low < _COUNTED_SPAN and low > -(2**31) and high < 2**31):
+        return None
+    codes = array.view(np.uint8) if array.dtype.kind == "b" else array
+    if array.dtype.kind == "f":
+        codes = array.astype(np.int32)
+        if not (codes == array).all():
+            return None
+    if low or array.dtype == np.uint64:
+        codes = np.subtract(codes, int(low), dtype=np.int32, casting="unsafe")
+    values = np.arange(int(low), int(high) + 1).astype(array.dtype)
+    # A sample nearly always shows that no value in the range is unused, which saves two passes.
+    for part in (codes[:: len(codes) // _SAMPLE + 1], codes):
+        used = np.bincount(part, minlength=len(values)) > 0
+        if used.all():
+            return values, codes
+    return values[used], (np.cumsum(used, dtype=np.int32) - 1).take(codes)
+
+
+def is_missing(value: Any) -> bool:
+    """None, any NaN or NaT, and pandas' NA."""
+    return value is None or type(value).__name__ == "NAType" or bool(value != value)
+
+
+def plain(value: Any) -> Any:
+    """The one Python value that stands for this cell, whichever container it came from."""
+    if type(value) in (str, int, bool, bytes):
+        return value
+    if is_missing(value):
+        return None
+    if isinstance(value, (np.datetime64, np.timedelta64)):
+        return value.astype(f"{value.dtype.kind}8[us]").item()
+    if isinstance(value, (np.bool_, np.str_, np.bytes_)):
+        return value.item()
+    if isinstance(value, (numbers.Real, Decimal)):
+        whole = isinstance(value, numbers.Integral) or float(value).is_integer()
+        return int(value) if whole else float(value)  # type: ignore[arg-type]
+    if isinstance(value, dt.datetime):
+        naive = dt.datetime.combine(value.date(), value.time())
+        return naive - (value.utcoffset() or dt.timedelta())
+    if isinstance(value, dt.date):
+        return dt.datetime.combine(value, dt.time())
+    if isinstance(value, dt.time):
+        return dt.datetime.combine(EPOCH, value, None) - EPOCH
+    if isinstance(value, dt.timedelta):
+        return _MICROSECOND * (value // _MICROSECOND)
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, numbers.Complex) or type(value).__repr__ is object.__repr__:
+        raise _not_a_cell(f"a {type(value).__name__}")
+    return str(value)  # intervals, periods, enum members, UUIDs, tuples
+
+
+def plain_values(values: Sequence[Any]) -> Sequence[Any]:
+    return values if set(map(type, values)) <= {str, int} else list(map(plain, values))
+
+
+def kind_of(types: set[type]) -> str:
+    """The kind of a column whose plain values have these types."""
+    types = types - {type(None)}
+    for kind, allowed in (
+        (BLANK, set()),
+        (BOOLEAN, {bool}),
+        (NUMBER, {bool, int, float}),
+        (DATE, {dt.datetime}),
+        (DURATION, {dt.timedelta}),
+    ):
+        if types <= allowed:
+            return kind
+    return TEXT
+
+
+def put_in_order(cells: Coded) -> Ordered:
+    """Coded numbers, dates or durations as what they stand for. Text must spell numbers."""
+    values = plain_values(cells.values)
+    kind = kind_of(set(map(type, values)))
+    if kind in (DATE, DURATION):
+        origin = EPOCH if kind == DATE else dt.timedelta()
+        values = [None if value is None else (value - origin) // _MICROSECOND for value in values]
+    try:
+        lookup = np.array([*values, None], object).astype(np.float64)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise ValueError(
+            f"it is not categorical, yet does not hold numbers ({error}). Give it numbers, "
+            "or make it one of the categorical_features when you fit"
+        ) from None
+    return Ordered(NUMBER if kind == TEXT else kind, lookup.take(cells.codes))
+
+
+def _not_a_cell(found: str) -> TypeError:
+    return TypeError(f"each argument must be a string, a date or a real number; found {found}")

@@ -1,0 +1,165 @@
+"""More levels than a split can tell apart, gathered into groups with like targets.
+
+Each level is a point: its rows' mean target, or their class shares, shrunk towards the table's.
+The most frequent levels keep a group each. The others start as one group, and the group whose
+halves differ most is halved until the groups run out. Every sum over rows is exact, so the order
+of the rows changes nothing.
+"""
+
+import heapq
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import sparse
+
+from gputree.kernels.table import MAX_GROUPS
+
+_PRIOR_ROWS = 1.0  # rows of the table's mean that are added to each level
+_FREQUENT = 1 / 500  # of the weight
+_AXES = 32  # more classes than this are placed at fixed random points in so many dimensions
+
+
+class LevelTargets:
+    """The weight and the target sums of each level of one column."""
+
+    def __init__(
+        self,
+        levels: np.ndarray,
+        n_levels: int,
+        targets: np.ndarray,
+        n_classes: tuple[int, ...],
+        weights: np.ndarray | None,
+    ) -> None:
+        """`levels` has each row's level, and `n_levels` where it is missing."""
+        self.levels, self.targets, self.n_classes = levels, targets, n_classes
+        self.unit = 2.0 ** (47 - len(levels).bit_length())  # keeps sums of whole numbers exact
+        self.weights = np.ones(len(levels))
+        if weights is not None:
+            self.weights = np.ceil(weights / weights.max() * self.unit)
+        totals = np.bincount(levels, self.weights, n_levels + 1)
+        sums = self._class_sums(n_levels + 1) if n_classes else self._value_sums(n_levels + 1)
+        self.prior = _PRIOR_ROWS * totals.sum() / np.count_nonzero(self.weights)
+        self.mean = sums.sum(0) / totals.sum()
+        self.totals, self.sums = totals[:-1], sums[:-1]
+
+    def points(self) -> np.ndarray:
+        return self.shrunk(self.sums, self.totals)
+
+    def shrunk(self, sums: np.ndarray, totals: np.ndarray) -> np.ndarray:
+        return (sums - totals[:, None] * self.mean) / (totals + self.prior)[:, None]
+
+    def _places(self) -> list[np.ndarray]:
+        """For each output, a point for each class."""
+        total = sum(self.n_classes)
+        if self.n_classes == (2,):
+            return [np.array([[0.0], [1.0]])]
+        places = np.eye(total) if total <= _AXES else None
+        if places is None:
+            places = np.random.RandomState(0).randint(-4, 5, (total, _AXES)).astype(np.float64)
+        return np.split(places, np.cumsum(self.n_classes)[:-1])
+
+    def _class_sums(self, size: int) -> np.ndarray:
+        return sum(
+            sparse.coo_array((self.weights, (self.levels, labels)), (size, len(places))) @ places
+            for labels, places in zip(self.targets.T, self._places(), strict=True)
+        )
+
+    def _values(self) -> np.ndarray:
+        """The targets, centred and brought within 1."""
+        counted = self.targets[self.weights > 0] / 2
+        middle = np.quantile(counted, 0.5, axis=0, method="lower")
+        reach = np.abs(counted - middle).max() or 1.0
+        return np.clip(self.targets / 2 - middle, -reach, reach) / reach
+
+    def _value_sums(self, size: int) -> np.ndarray:
+        sums = np.zeros((size, self.targets.shape[1]))
+        for output, values in enumerate(self._values().T):
+            rest, step = values * self.weights, self.weights.max() / self.unit
+            for _ in range(2):  # the second digit keeps what one huge outlier would round away
+                digits = np.rint(rest / step)
+                sums[:, output] += np.bincount(self.levels, digits, size) * step
+                rest, step = rest - digits * step, step / self.unit
+        return sums
+
+    def of_rows(self, rows: np.ndarray) -> np.ndarray:
+        """What each of these rows added to its level's sums."""
+        if not self.n_classes:
+            return self._values()[rows] * self.weights[rows, None]
+        outputs = zip(self.targets[rows].T, self._places(), strict=True)
+        return sum(places[labels] for labels, places in outputs) * self.weights[rows, None]
+
+
+def group_levels(found: LevelTargets) -> np.ndarray:
+    """Each level's group, numbered in the order of the groups' targets."""
+    points, totals = found.points(), found.totals
+    frequent = np.argsort(-totals, kind="stable")[: MAX_GROUPS // 2]
+    frequent = frequent[totals[frequent] > max(_FREQUENT * totals.sum(), 2 * totals.mean())]
+    others = np.delete(np.arange(len(totals)), frequent)
+    members = [*frequent[:, None], *_divide(others, points, totals, MAX_GROUPS - len(frequent))]
+    members.sort(key=lambda group: (points[group, 0].mean(), group.min()))
+    groups = np.empty(len(totals), np.uint8)
+    for number, group in enumerate(members):
+        groups[group] = number
+    return groups
+
+
+def groups_without_own_target(found: LevelTargets, groups: np.ndarray) -> np.ndarray:
+    """The group that each row's level would have joined had the row been left out.
+
+    A row's own target helped to choose its group, which would flatter an out-of-bag score. NaN
+    stands where no other row has the level, since it would then have been unseen.
+    """
+    from scipy.spatial import KDTree
+
+    result = np.append(groups.astype(np.float32), np.float32(np.nan)).take(found.levels)
+    weight = np.bincount(groups, found.totals)
+    present = np.flatnonzero(weight)
+    if not len(present):
+        return result
+    sums = [np.bincount(groups, axis * found.totals) for axis in found.points().T]
+    centres = np.stack(sums, 1)[present] / weight[present, None]
+    shares_a_group = np.append(np.bincount(groups)[groups] > 1, False)
+    rare = np.append(found.totals <= _FREQUENT * found.totals.sum(), False)
+    rows = np.flatnonzero((shares_a_group | rare)[found.levels] & (found.weights > 0))
+    levels = found.levels[rows]
+    left = found.totals[levels] - found.weights[rows]
+    nearest = KDTree(centres).query(found.shrunk(found.sums[levels] - found.of_rows(rows), left))[1]
+    result[rows] = np.where(left > 0, present[nearest], np.nan)
+    return result
+
+
+def _divide(
+    levels: np.ndarray, points: np.ndarray, totals: np.ndarray, n_groups: int
+) -> Iterator[np.ndarray]:
+    def entry(group: np.ndarray) -> tuple[float, int, np.ndarray, np.ndarray]:
+        gain, side = _halve(points[group], totals[group])
+        return -gain, int(group[0]), group, side
+
+    heap = [entry(levels)]
+    while len(heap) < n_groups and heap[0][0] < 0:
+        _, _, group, side = heapq.heappop(heap)
+        heapq.heappush(heap, entry(group[side]))
+        heapq.heappush(heap, entry(group[~side]))
+    return (group for _, _, group, _ in heap)
+
+
+def _halve(points: np.ndarray, weights: np.ndarray) -> tuple[float, np.ndarray]:
+    """The fall in squared error from a good cut, and the side that each point takes."""
+    best = 0.0, np.zeros(len(points), bool)
+    if (points == points[0]).all():
+        return best
+    total = weights.sum()
+    centred = points - (points * weights[:, None]).sum(0) / total
+    moments = centred * weights[:, None]
+    along = points[:, (moments * centred).sum(0).argmax()]
+    for _ in range(1 if points.shape[1] == 1 else 3):
+        order = np.argsort(along, kind="stable")
+        below, sums = np.cumsum(weights[order])[:-1], np.cumsum(moments[order], 0)[:-1]
+        gains = (sums * sums).sum(1) * total / (below * (total - below))
+        gains[along[order][1:] == along[order][:-1]] = 0
+        cut = gains.argmax()
+        if gains[cut] <= best[0]:
+            break
+        best = float(gains[cut]), along <= along[order[cut]]
+        along = (centred * sums[cut]).sum(1)  # the line between the halves' centres
+    return best

@@ -1,0 +1,166 @@
+"""What a model knows of its table: each column's name and kind, the levels, and the labels.
+
+Dates are microseconds since 1970 in UTC, and durations are microseconds. A categorical column
+holds the number of each level's group.
+"""
+
+import dataclasses
+import datetime as dt
+import math
+import zoneinfo
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gputree.data.literals import from_bytes, objects, to_bytes
+from gputree.kernels.table import MAX_FEATURES, MAX_GROUPS
+
+NUMBER, BOOLEAN, DATE, DURATION, CATEGORY = KINDS = (
+    "number",
+    "boolean",
+    "date",
+    "duration",
+    "category",
+)
+EPOCH = dt.datetime(1970, 1, 1)
+
+
+class _Fields:
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out what is cached."""
+        return {name: getattr(self, name) for name in vars(type(self))["__dataclass_fields__"]}
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Column(_Fields):
+    name: str | None = None
+    kind: str = NUMBER
+    # Sorted Python values: str, bytes, bool, int, float, naive datetime (UTC) or timedelta.
+    levels: tuple[Any, ...] = ()
+    groups: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(0, np.uint8))
+    leak: float = 0.0  # see `growth.recipe.Categories`
+    zone: str | None = None  # the time zone in which a date is shown
+
+    @cached_property
+    def n_groups(self) -> int:
+        return int(self.groups.max(initial=0)) + 1
+
+    @cached_property
+    def level_numbers(self) -> dict[Any, int]:
+        return {level: number for number, level in enumerate(self.levels)}
+
+    @cached_property
+    def level_types(self) -> set[type]:
+        return set(map(type, self.levels))
+
+    def levels_in(self, words: np.ndarray) -> list[Any]:
+        """The levels that a split sends left, given its row of `Forest.sets`."""
+        bits = np.unpackbits(words.astype("<u4").view(np.uint8), count=256, bitorder="little")
+        return [self.levels[number] for number in np.flatnonzero(bits[self.groups])]
+
+    def show(self, threshold: float, decimals: int | None = None) -> str:
+        """A threshold as the user would write it: a date, a duration or a number."""
+        if self.kind in (DATE, DURATION) and math.isfinite(threshold):
+            try:
+                return self._show_time(dt.timedelta(microseconds=math.floor(threshold)))
+            except OverflowError:  # past the year 9999
+                return f"{threshold!r} microseconds"
+        return repr(float(threshold)) if decimals is None else f"{threshold:.{decimals}f}"
+
+    def _show_time(self, span: dt.timedelta) -> str:
+        if self.kind == DURATION:
+            return f"-{-span}" if span.days < 0 else str(span)
+        if self.zone is None:
+            return str(EPOCH + span).removesuffix(" 00:00:00")
+        moment = (EPOCH + span).replace(tzinfo=dt.UTC)
+        try:
+            return str(moment.astimezone(zoneinfo.ZoneInfo(self.zone)))
+        except (zoneinfo.ZoneInfoNotFoundError, ValueError):  # a bare offset
+            return str(moment)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Schema(_Fields):
+    n_features: int
+    names: tuple[str, ...] | None = None
+    # By feature, the columns that are not plain numbers: a wide array needs no object a column.
+    typed: dict[int, Column] = dataclasses.field(default_factory=dict)
+    classes: tuple[np.ndarray, ...] = ()  # each output's sorted labels; empty for regression
+
+    def column(self, feature: int) -> Column:
+        return self.typed.get(feature) or Column(self.names[feature] if self.names else None)
+
+    @cached_property
+    def columns(self) -> tuple[Column, ...]:
+        return tuple(map(self.column, range(self.n_features)))
+
+    @cached_property
+    def categorical(self) -> dict[int, Column]:
+        return {f: column for f, column in self.typed.items() if column.kind == CATEGORY}
+
+    @cached_property
+    def is_numeric(self) -> bool:
+        """Whether an array of numbers is this table as it stands."""
+        return all(column.kind == BOOLEAN for column in self.typed.values())
+
+    def matches(self, other: "Schema") -> bool:
+        """Whether trees with either schema read a table, and number the labels, alike."""
+
+        def meaning(schema: Schema) -> Any:
+            typed = {f: (c.kind, c.levels, c.groups.tobytes()) for f, c in schema.typed.items()}
+            return schema.n_features, schema.names, typed, [c.tolist() for c in schema.classes]
+
+        return meaning(self) == meaning(other)
+
+    def pack(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        """The schema as strict JSON and arrays of plain numbers."""
+        arrays = {f"classes.{k}": to_bytes(list(labels)) for k, labels in enumerate(self.classes)}
+        for feature, column in self.categorical.items():
+            arrays[f"levels.{feature}"] = to_bytes(column.levels)
+            arrays[f"groups.{feature}"] = column.groups
+        header = {
+            "n_features": self.n_features,
+            "names": None if self.names is None else list(self.names),
+            "typed": [[f, c.kind, c.leak, c.zone] for f, c in self.typed.items()],
+            "label_dtypes": [
+                "T" if labels.dtype.kind == "T" else labels.dtype.str for labels in self.classes
+            ],
+        }
+        return header, arrays
+
+    @classmethod
+    def unpack(cls, header: dict[str, Any], arrays: dict[str, np.ndarray]) -> "Schema":
+        """Undo `pack`. Raises ValueError where the parts do not agree."""
+        n_features, names = header["n_features"], header["names"]
+        if not 0 < n_features <= MAX_FEATURES or (names is not None and len(names) != n_features):
+            raise ValueError("the schema's names do not match its number of features")
+        typed = {}
+        for feature, kind, leak, zone in header["typed"]:
+            if kind not in KINDS or not 0 <= feature < n_features:
+                raise ValueError(f"the schema has no place for a {kind} as feature {feature}")
+            column = Column(names and names[feature], kind, leak=float(leak), zone=zone)
+            if kind == CATEGORY:
+                levels, groups = (
+                    from_bytes(arrays[f"levels.{feature}"]),
+                    arrays[f"groups.{feature}"],
+                )
+                column = dataclasses.replace(column, levels=levels, groups=groups)
+                fits = groups.dtype == np.uint8 and groups.shape == (len(levels),)
+                if not fits or column.n_groups > MAX_GROUPS:
+                    raise ValueError(f"the groups of feature {feature} do not match its levels")
+            typed[feature] = column
+        classes = tuple(
+            _labels(from_bytes(arrays[f"classes.{k}"]), np.dtype(dtype))
+            for k, dtype in enumerate(header["label_dtypes"])
+        )
+        return cls(n_features, names and tuple(names), typed, classes)
+
+
+def _labels(values: list[Any], dtype: np.dtype) -> np.ndarray:
+    if dtype.kind == "O":
+        return objects(values)
+    if dtype.kind == "V":
+        raise ValueError(f"labels cannot have the dtype {dtype}")
+    # Text takes its width from the labels, so a file cannot ask for more memory than it holds.
+    return np.array(values, dtype.kind if dtype.kind in "US" else dtype)

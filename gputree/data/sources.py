@@ -1,0 +1,173 @@
+"""Any container of rows and columns, behind one small interface."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import narwhals as nw
+import numpy as np
+from scipy import sparse
+
+from gputree.backends import as_device_array
+from gputree.data.cells import Cells, read_array, readable
+from gputree.data.series import read_series
+from gputree.kernels.table import MAX_FEATURES, MAX_ROWS, Array
+
+_SMALL_FRAME = 2**16  # cells; below this one copy costs less than a call for each column
+_SMALL_DENSE = 2**26  # bytes
+
+
+class Source(NamedTuple):
+    n_rows: int
+    n_features: int
+    names: tuple[str, ...] | None
+    column: Callable[[int], Any]  # a 1-D array or a narwhals series
+    matrix: Array | None = None  # the whole table, where it is one array of real numbers
+
+    def cells(self, feature: int, coded: bool = False) -> Cells:
+        return read_column(self.column(feature), coded)
+
+
+def read_column(column: Any, coded: bool = False) -> Cells:
+    return (read_series if isinstance(column, nw.Series) else read_array)(column, coded)
+
+
+def open_table(X: Any) -> Source:
+    """Check the shape of `X`, and touch no more of its cells than that takes."""
+    if type(X) is not np.ndarray:
+        if sparse.issparse(X):
+            X = _dense(X)
+        elif isinstance(X, Mapping):
+            return _from_columns(X)
+        elif (frame := as_frame(X)) is not None:
+            return _from_frame(frame)
+        else:
+            X = as_array(X, "X")
+    if X.dtype.names and X.ndim == 1:
+        return _from_columns({name: X[name] for name in X.dtype.names})
+    _check_shape(X.shape)
+    if isinstance(X, np.ma.MaskedArray) and X.dtype.kind in "biuf":
+        X = X.astype(np.result_type(X.dtype, np.float32)).filled(np.nan)
+    matrix = readable(X) if X.dtype.kind in "biufc" else None
+    cells = X if matrix is None else matrix
+    return Source(X.shape[0], X.shape[1], None, lambda feature: cells[:, feature], matrix)
+
+
+def as_frame(value: Any) -> nw.DataFrame | None:
+    if isinstance(value, (np.ndarray, list, tuple)):
+        return None
+    frame = nw.from_native(value, pass_through=True)
+    if isinstance(frame, nw.LazyFrame):
+        raise TypeError("A lazy frame has no rows yet: call its collect() or compute() first.")
+    if isinstance(frame, nw.DataFrame):
+        return frame
+    if hasattr(value, "__arrow_c_stream__") and hasattr(value, "schema"):
+        return nw.from_arrow(value, backend="pyarrow")
+    return None
+
+
+def as_array(value: Any, name: str) -> Array:
+    """A NumPy array, or a CuPy array if the value is on a GPU. No cell changes its type."""
+    if isinstance(value, np.ndarray):
+        return value if np.ma.is_masked(value) else np.asarray(value)
+    listed = isinstance(value, (list, tuple))
+    if not listed and (on_device := as_device_array(value)) is not None:
+        return on_device
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        raise ValueError(f"{name} is ragged: its rows must all have the same length.") from None
+    if listed and array.size:
+        # NumPy turns numbers into text beside text, and rounds large integers beside floats.
+        kind = array.dtype.kind
+        if kind in "US" or (kind == "f" and (np.abs(array) >= 2**53).any()):
+            cells = np.array(value, object)
+            if len(set(map(type, cells.flat))) > 1 or type(cells.flat[0]) is int:
+                return cells
+    return array
+
+
+def as_column(value: Any, name: str) -> Any:
+    """A narwhals series if the value is some library's series, or else an array."""
+    if not isinstance(value, (np.ndarray, list, tuple)):
+        if hasattr(value, "__arrow_c_array__") and type(value).__module__.startswith("pyarrow"):
+            import pyarrow
+
+            value = pyarrow.chunked_array([value])
+        series = nw.from_native(value, series_only=True, pass_through=True)
+        if isinstance(series, nw.Series):
+            return series
+    return as_array(value, name)
+
+
+def _check_shape(shape: tuple[int, ...]) -> None:
+    if len(shape) != 2:
+        raise ValueError(
+            f"X must be a table of rows and columns, but its shape is {shape}. Reshape your data "
+            "with X.reshape(-1, 1) if it is one column, or X.reshape(1, -1) if it is one row."
+        )
+    for size, noun, limit in zip(
+        shape, ("sample", "feature"), (MAX_ROWS, MAX_FEATURES), strict=True
+    ):
+        if size == 0:
+            raise ValueError(
+                f"X is empty: it has 0 {noun}(s) (shape={shape}) while a minimum of 1 is required."
+            )
+        if size > limit:
+            raise ValueError(f"X has {size:,} {noun}s, and the limit is {limit:,}.")
+
+
+def _names(labels: list[Any]) -> tuple[str, ...] | None:
+    """Columns that are only numbered have no names, and match by position."""
+    if all(isinstance(label, (int, np.integer)) for label in labels):
+        return None
+    names = tuple(map(str, labels))
+    if len(set(names)) < len(names):
+        twice = next(name for name in names if names.count(name) > 1)
+        raise ValueError(f"X has several columns named {twice!r}. Give each its own name.")
+    return names
+
+
+def _from_frame(frame: nw.DataFrame) -> Source:
+    shape, labels, native = frame.shape, frame.columns, frame.to_native()
+    _check_shape(shape)
+    names = _names(labels)
+    if shape[0] * shape[1] <= _SMALL_FRAME and _holds_only_floats(frame):
+        matrix = readable(np.asarray(native.to_numpy()))
+        return Source(*shape, names, lambda feature: matrix[:, feature], matrix)
+    return Source(*shape, names, lambda feature: frame.get_column(labels[feature]))
+
+
+def _holds_only_floats(frame: nw.DataFrame) -> bool:
+    if frame.implementation.is_pandas():
+        dtypes = set(frame.to_native().dtypes.tolist())
+        return all(isinstance(dtype, np.dtype) and dtype.kind == "f" for dtype in dtypes)
+    polars = frame.implementation.is_polars()
+    return polars and all(dtype.is_float() for dtype in frame.to_native().dtypes)
+
+
+def _from_columns(named: Mapping[Any, Any]) -> Source:
+    columns = [as_column(column, f"Column {name!r}") for name, column in named.items()]
+    shape = columns[0].shape if columns else (0,)
+    for name, column in zip(named, columns, strict=True):
+        if column.shape != shape or len(shape) != 1:
+            raise ValueError(
+                f"Column {name!r} has shape {column.shape}, but the columns of X must be "
+                "sequences of one length."
+            )
+    _check_shape((shape[0], len(columns)))
+    return Source(shape[0], len(columns), _names(list(named)), columns.__getitem__)
+
+
+def _dense(matrix: Any) -> np.ndarray:
+    _check_shape(matrix.shape)
+    needed = matrix.shape[0] * matrix.shape[1] * matrix.dtype.itemsize
+    if needed > _SMALL_DENSE:
+        import psutil
+
+        if needed > (free := psutil.virtual_memory().available):
+            raise MemoryError(
+                f"A sparse X is made dense to train on. At shape {matrix.shape} that needs "
+                f"{needed:,} bytes, and {free:,} bytes are free. Use fewer columns or a "
+                "narrower dtype, or pass categories as they are and not one-hot."
+            )
+    return matrix.toarray()

@@ -1,0 +1,175 @@
+"""Targets as growth takes them, and class numbers back as labels."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+from scipy import sparse
+
+from gputree.backends import array_module, to_host
+from gputree.data.cells import (
+    BLANK,
+    TEXT,
+    Coded,
+    distinct,
+    is_missing,
+    kind_of,
+    plain,
+    plain_values,
+    put_in_order,
+)
+from gputree.data.literals import objects
+from gputree.data.schema import BOOLEAN, NUMBER
+from gputree.data.sources import as_column, as_frame, read_column
+from gputree.kernels.table import MAX_CLASSES, Array
+
+_NUMBERS = {bool, int, float, *(np.dtype(code).type for code in "?bhilqBHILQfd")}
+
+
+def read_numbers(y: Any, n_rows: int) -> np.ndarray:
+    """Regression targets: (rows, outputs) of finite float64."""
+    columns = []
+    for output in _outputs(y, n_rows):
+        cells = read_column(output)
+        if isinstance(cells, Coded):
+            try:
+                cells = put_in_order(cells)
+            except ValueError:
+                raise ValueError(
+                    "y holds text, but a regressor needs numbers. Use a classifier for labels."
+                ) from None
+        if cells.kind not in (NUMBER, BOOLEAN, BLANK):
+            raise ValueError(f"y holds {cells.kind}s. Turn them into numbers, such as seconds.")
+        _refuse_rows(~np.isfinite(cells.data), "a missing (NaN) or infinite target")
+        columns.append(cells.data.astype(np.float64, copy=False))
+    return _side_by_side(columns)
+
+
+def learn_classes(y: Any, n_rows: int) -> tuple[tuple[np.ndarray, ...], np.ndarray]:
+    """Each output's sorted labels, and (rows, outputs) positions among them."""
+    classes, numbers = zip(*map(_classes, _outputs(y, n_rows)), strict=True)
+    if (total := sum(map(len, classes))) > MAX_CLASSES:
+        raise _too_many_classes(total)
+    return classes, _side_by_side(numbers)
+
+
+def number_labels(y: Any, n_rows: int, classes: Sequence[np.ndarray]) -> np.ndarray:
+    """(rows, outputs) positions among a model's classes, and -1 for any other label."""
+    found, numbers = learn_classes(y, n_rows)
+    check_outputs(len(found), len(classes))
+    columns = []
+    for given, known, column in zip(found, classes, numbers.T, strict=True):
+        new, old = plain_values(list(given)), plain_values(list(known))
+        if (kind_of(set(map(type, new))) == TEXT) != (kind_of(set(map(type, old))) == TEXT):
+            raise ValueError(f"y has labels like {new[0]!r}, but the model's are like {old[0]!r}.")
+        index = {label: number for number, label in enumerate(old)}
+        columns.append(np.array([index.get(label, -1) for label in new]).take(column))
+    return _side_by_side(columns)
+
+
+def check_outputs(given: int, fitted: int) -> None:
+    if given != fitted:
+        raise ValueError(f"y has {given} output(s), but the model was fitted on {fitted}.")
+
+
+def labels_of(numbers: Sequence[Array], classes: Sequence[np.ndarray]) -> Array:
+    """Each output's class numbers as labels. Numeric labels stay on the numbers' device."""
+    xp = array_module(numbers[0])
+    if xp is not np and not all(labels.dtype.kind in "biuf" for labels in classes):
+        xp, numbers = np, [to_host(column) for column in numbers]
+    if len(classes) == 1:
+        return xp.asarray(classes[0]).take(numbers[0])
+    if len({labels.dtype.kind for labels in classes}) > 1:
+        # One dtype for them all would turn some labels into others.
+        xp, numbers = np, [to_host(column) for column in numbers]
+        classes = [objects(list(c)) if c.dtype.kind in "mM" else c.astype(object) for c in classes]
+    return xp.stack([xp.asarray(c).take(n) for c, n in zip(classes, numbers, strict=True)], 1)
+
+
+def _outputs(y: Any, n_rows: int) -> list[Any]:
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    if sparse.issparse(y):
+        raise ValueError("A sparse y is not supported: pass y.toarray().")
+    if (frame := as_frame(y)) is not None:
+        shape, outputs = frame.shape, list(frame.iter_columns())
+    else:
+        y = as_column(y, "y")
+        y = y if isinstance(y, (nw.Series, np.ndarray)) else to_host(y)
+        shape = y.shape
+        outputs = list(y.T) if len(shape) == 2 else [y]
+    if len(shape) not in (1, 2) or not outputs:
+        raise ValueError(f"y must have shape (rows,) or (rows, outputs), not {shape}.")
+    if shape[0] != n_rows:
+        raise ValueError(f"X has {n_rows:,} rows, but y has {shape[0]:,}.")
+    return outputs
+
+
+def _classes(output: Any) -> tuple[np.ndarray, np.ndarray]:
+    if isinstance(output, nw.Series):
+        dtype = output.dtype
+        simple = dtype.is_integer() or dtype.is_float() or dtype == nw.Boolean
+        if (simple or dtype.is_temporal()) and not getattr(dtype, "time_zone", None):
+            _refuse_rows(output.is_null().to_numpy(), "a missing label")
+            output = output.to_numpy()
+    if type(output) is np.ndarray and output.dtype.kind in "biufcmM":
+        classes, numbers = distinct(output)
+        if classes[-1] != classes[-1]:
+            _refuse_rows(output != output, "a missing label (NaN)")
+    else:
+        classes, numbers = _coded_classes(output)
+    if (
+        classes.dtype.kind == "f"
+        and not (whole := np.isfinite(classes) & (classes == np.floor(classes))).all()
+    ):
+        raise ValueError(
+            f"Unknown label type: continuous. y holds {classes[~whole][0]}, and a classifier's "
+            "numeric labels must be whole. Use a regressor, or turn the labels into text."
+        )
+    return classes, numbers
+
+
+def _coded_classes(output: Any) -> tuple[np.ndarray, np.ndarray]:
+    codes, values, _ = read_column(output, coded=True)
+    counts = np.bincount(np.add(codes, 1, dtype=np.intp), minlength=len(values) + 1)
+    used = np.flatnonzero(counts[1:]).tolist()
+    missing = [code for code in used if is_missing(values[code])]
+    if counts[0] or missing:
+        _refuse_rows(np.isin(codes, [-1, *missing]), "a missing label")
+    if len(used) > MAX_CLASSES:
+        raise _too_many_classes(len(used))
+    try:
+        used.sort(key=values.__getitem__)
+    except TypeError:
+        used.sort(key=lambda code: (type(plain(values[code])).__name__, plain(values[code])))
+    numbers = np.zeros(len(values), np.int32)
+    numbers[used] = np.arange(len(used))
+    classes = objects([values[code] for code in used])
+    if isinstance(output, np.ndarray) and output.dtype.kind != "O":
+        classes = classes.astype(output.dtype)
+    elif len(set(map(type, classes))) == 1 and type(classes[0]) in _NUMBERS:
+        # Metrics refuse numbers that are held as objects; but none may be rounded.
+        typed = np.array(classes.tolist())
+        if typed.dtype.kind != "f" or not isinstance(classes[0], int):
+            classes = typed
+    return classes, numbers.take(codes)
+
+
+def _side_by_side(columns: Sequence[np.ndarray]) -> np.ndarray:
+    return columns[0][:, None] if len(columns) == 1 else np.stack(columns, 1)
+
+
+def _refuse_rows(bad: np.ndarray, what: str) -> None:
+    if bad.any():
+        raise ValueError(
+            f"y has {what} in {np.count_nonzero(bad):,} row(s), first in row {bad.argmax()}. "
+            "Drop those rows."
+        )
+
+
+def _too_many_classes(count: int) -> ValueError:
+    return ValueError(
+        f"y has {count:,} classes, and the limit is {MAX_CLASSES:,}. If it is a quantity, "
+        "use a regressor."
+    )

@@ -1,0 +1,1 @@
+"""The estimators: scikit-learn's interface over growth and prediction."""

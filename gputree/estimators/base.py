@@ -1,0 +1,240 @@
+"""What every estimator shares: the steps of a fit, the fitted state, and the way to the kernels.
+
+A fit is `_prepare`, `_grow` and `_finish`. Only the last touches the estimator, so a fit that
+fails or is interrupted leaves the earlier model whole. `_grow` needs no fitted state, so shares of
+the seeds can be grown elsewhere and joined.
+"""
+
+import dataclasses
+import os
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator, MultiOutputMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags
+from sklearn.utils.metadata_routing import UNUSED
+
+from gputree.backends import choose_backend, fit_work, predict_work, to_host
+from gputree.data.features import encode_table, learn_table
+from gputree.data.schema import Schema
+from gputree.data.sources import Source, open_table
+from gputree.data.weights import read_weights
+from gputree.estimators.parameters import check_parameters, make_recipe
+from gputree.estimators.state import Fitted
+from gputree.growth.builder import grow_forest
+from gputree.growth.recipe import Categories, Examples, Recipe
+from gputree.kernels.table import Array, Table
+from gputree.model import prediction
+from gputree.model.forest import Forest
+
+_OF_SOME_FITS = {
+    "_views",
+    "feature_names_in_",
+    "oob_score_",
+    "oob_decision_function_",
+    "oob_prediction_",
+}
+_SPARSE_CELLS = 2**24  # of a sparse table that are dense at once during prediction
+
+
+class Plan(NamedTuple):
+    """A fit that has passed every check."""
+
+    examples: Examples
+    recipe: Recipe
+    seeds: np.ndarray  # of the trees that are still to grow
+    schema: Schema
+    source: Source
+    earlier: Fitted | None  # what `warm_start` keeps
+
+
+# scikit-learn reads the parameters off the constructor, which the dataclass writes.
+@dataclasses.dataclass(eq=False, repr=False, kw_only=True)
+class TreeModel(MultiOutputMixin, BaseEstimator):
+    criterion: str = ""
+    max_depth: int | None = None
+    min_samples_split: int | float = 2
+    min_samples_leaf: int | float = 1
+    min_weight_fraction_leaf: float = 0.0
+    max_features: int | float | str | None = None
+    max_leaf_nodes: int | None = None
+    min_impurity_decrease: float = 0.0
+    ccp_alpha: float = 0.0
+    monotonic_cst: None = None
+    categorical_features: Any = "auto"
+    random_state: Any = None
+    max_bins: int | None = 256
+    backend: str = "auto"
+    n_jobs: int | None = None
+    memory_budget: int | None = None
+
+    __metadata_request__fit = {"check_input": UNUSED}  # noqa: RUF012
+    __metadata_request__predict = {"check_input": UNUSED}  # noqa: RUF012
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
+        """Grow the model. The checks cost next to nothing, so `check_input` is ignored."""
+        plan = self._prepare(X, y, sample_weight)
+        grown = self._grow(plan.examples, plan.recipe, plan.seeds) if len(plan.seeds) else ()
+        return self._finish(plan, *grown)
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each feature's share of the fall in impurity."""
+        from gputree.model.importances import feature_importances
+
+        return feature_importances(self._forest)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a model file, which `gputree.load` reads without running any of its content."""
+        from gputree.model_file import save
+
+        save(self, path)
+
+    def to_sklearn(self) -> Any:
+        """The same model as a scikit-learn estimator."""
+        from gputree.export.to_sklearn import to_sklearn
+
+        return to_sklearn(self)
+
+    def to_onnx(self) -> Any:
+        """The same model as an ONNX graph."""
+        from gputree.export.to_onnx import to_onnx
+
+        return to_onnx(self)
+
+    def _prepare(self, X: Any, y: Any, sample_weight: Any = None) -> Plan:
+        check_parameters(self)
+        earlier = self._kept()
+        source = open_table(X)
+        weights = read_weights(sample_weight, source.n_rows)
+        classes, targets, weights = self._read_targets(y, source.n_rows, weights, earlier)
+        if earlier is None:
+            schema, table = learn_table(
+                source, self.categorical_features, targets, classes, weights
+            )
+        else:
+            schema = earlier.schema
+            table = encode_table(source, schema, type(self).__name__)
+        categories = {f: Categories(c.n_groups, c.leak) for f, c in schema.categorical.items()}
+        examples = Examples(table, categories, targets, tuple(map(len, classes)), weights)
+        recipe = self._recipe(examples, earlier)
+        return Plan(examples, recipe, self._new_seeds(earlier), schema, source, earlier)
+
+    def _grow(
+        self,
+        examples: Examples,
+        recipe: Recipe,
+        seeds: np.ndarray,
+        progress: Callable[[int], None] | None = None,
+    ) -> tuple[Forest, str]:
+        """The trees of these seeds, pruned, and the name of the backend that grew them."""
+        work = fit_work(examples.table.n_rows, recipe.max_features, len(seeds))
+        backend = self._backend(self.backend, examples.table, work)
+        forest = grow_forest(backend, examples, recipe, seeds, progress)
+        if self.ccp_alpha:
+            from gputree.model.pruning import prune_cost_complexity
+
+            forest = prune_cost_complexity(forest, self.ccp_alpha)
+        return forest, backend.name
+
+    def _finish(self, plan: Plan, forest: Forest | None = None, backend: str = "") -> Self:
+        """Take on the trees of all the plan's seeds; None if it has no seeds."""
+        assert forest is not None
+        fitted = Fitted(forest, plan.schema, backend, plan.recipe.max_features, plan.seeds)
+        return self._restore(fitted)
+
+    def _restore(self, fitted: Fitted) -> Self:
+        """Replace all fitted state with this, in one step."""
+        kept = {name: value for name, value in vars(self).items() if name not in _OF_SOME_FITS}
+        self.__dict__ = {**kept, "_state": fitted, **self._attributes(fitted)}
+        return self
+
+    def _attributes(self, fitted: Fitted) -> dict[str, Any]:
+        attributes = {
+            "backend_": fitted.backend,
+            "max_features_": fitted.max_features,
+            "n_features_in_": fitted.schema.n_features,
+            "n_outputs_": fitted.forest.n_outputs,
+            "is_categorical_": None,
+        }
+        if fitted.schema.names is not None:
+            attributes["feature_names_in_"] = np.array(fitted.schema.names, object)
+        if fitted.schema.categorical:
+            mask = attributes["is_categorical_"] = np.zeros(fitted.schema.n_features, bool)
+            mask[list(fitted.schema.categorical)] = True
+        return attributes
+
+    @property
+    def _fitted(self) -> Fitted:
+        try:
+            return self.__dict__["_state"]
+        except KeyError:
+            raise NotFittedError(
+                f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first."
+            ) from None
+
+    @property
+    def _forest(self) -> Forest:
+        return self._fitted.forest
+
+    @property
+    def _schema(self) -> Schema:
+        return self._fitted.schema
+
+    @property
+    def _seeds(self) -> np.ndarray:
+        return self._fitted.seeds
+
+    def _kept(self) -> Fitted | None:
+        return None
+
+    def _recipe(self, examples: Examples, earlier: Fitted | None) -> Recipe:
+        table = examples.table
+        return make_recipe(self, self.splitter, table.n_rows, table.n_features)
+
+    def _backend(self, name: str, table: Table, work: float) -> Any:
+        budget = None if self.memory_budget is None else int(self.memory_budget)
+        return choose_backend(
+            name, self.n_jobs, work=work, on_device=table.on_device, memory_budget=budget
+        )
+
+    def _predicting_backend(self, table: Table, n_trees: int) -> Any:
+        # Never "cuda" by name: a model must predict wherever it is taken.
+        name = "numpy" if self.backend == "numpy" and not table.on_device else "auto"
+        return self._backend(name, table, predict_work(table.n_rows, n_trees))
+
+    def _route(self, X: Any, kernel: Callable[[Any, Forest, Table], Array]) -> Array:
+        forest, schema = self._fitted[:2]
+        if sparse.issparse(X) and X.ndim == 2:
+            step = max(1, _SPARSE_CELLS // max(1, X.shape[1]))
+            if X.shape[0] > step:
+                rows = X.tocsr()
+                starts = range(0, X.shape[0], step)
+                return np.concatenate([self._route(rows[s : s + step], kernel) for s in starts])
+        table = encode_table(open_table(X), schema, type(self).__name__)
+        return kernel(self._predicting_backend(table, forest.n_trees), forest, table)
+
+    def _values(self, X: Any) -> Array:
+        return self._route(X, prediction.predict)
+
+    def _leaves(self, X: Any) -> Array:
+        return self._route(X, prediction.apply)
+
+    def _paths(self, X: Any) -> Any:
+        from gputree.model.paths import decision_path
+
+        return decision_path(self._forest, to_host(self._leaves(X)))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_views"}
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_state" in vars(self)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags

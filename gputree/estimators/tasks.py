@@ -1,0 +1,178 @@
+"""What classification and regression each add, to trees and forests alike."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags
+from sklearn.utils.metadata_routing import UNUSED
+
+from gputree.backends import array_module, to_host
+from gputree.data.targets import (
+    check_outputs,
+    labels_of,
+    learn_classes,
+    number_labels,
+    read_numbers,
+)
+from gputree.data.weights import read_weights, weigh_classes
+from gputree.estimators.base import TreeModel
+from gputree.estimators.state import Fitted
+from gputree.kernels.table import Array
+
+Targets = tuple[tuple[np.ndarray, ...], np.ndarray, np.ndarray | None]  # classes, targets, weights
+
+
+@dataclasses.dataclass(eq=False, repr=False, kw_only=True)
+class Classifier(ClassifierMixin, TreeModel):
+    criterion: str = "gini"
+    class_weight: Any = None
+
+    _criteria = ("gini", "entropy", "log_loss", "misclassification", "chi_square")
+    _oob_attribute = "oob_decision_function_"
+    __metadata_request__predict_proba = {"check_input": UNUSED}  # noqa: RUF012
+
+    def predict(self, X: Any, check_input: bool = True) -> Array:
+        """The likeliest label of each row: (rows,), or (rows, outputs)."""
+        return labels_of(_likeliest(self._values(X), self._schema.classes), self._schema.classes)
+
+    def predict_proba(self, X: Any, check_input: bool = True) -> Array | list[Array]:
+        """(rows, classes), in the order of `classes_`; for several outputs, a list of those."""
+        shares = _by_output(self._values(X), self._schema.classes)
+        return shares[0] if len(shares) == 1 else shares
+
+    def predict_log_proba(self, X: Any) -> Array | list[Array]:
+        """The natural logarithm of `predict_proba`."""
+        values = self._values(X)
+        with np.errstate(divide="ignore"):
+            logs = _by_output(array_module(values).log(values), self._schema.classes)
+        return logs[0] if len(logs) == 1 else logs
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Accuracy. With several outputs, a row counts only if all are right."""
+        predicted = _likeliest(self._values(X), self._schema.classes)
+        n_rows = len(predicted[0])
+        right = np.stack([to_host(p) for p in predicted], 1) == self._known_targets(y, n_rows)
+        return float(np.average(right.all(1), weights=read_weights(sample_weight, n_rows)))
+
+    def _known_targets(self, y: Any, n_rows: int) -> np.ndarray:
+        return number_labels(y, n_rows, self._schema.classes)
+
+    def _read_targets(
+        self, y: Any, n_rows: int, weights: np.ndarray | None, earlier: Fitted | None
+    ) -> Targets:
+        classes, targets = learn_classes(y, n_rows)
+        if earlier is not None:
+            check_outputs(len(classes), earlier.forest.n_outputs)
+            for new, old in zip(classes, earlier.schema.classes, strict=True):
+                if not np.array_equal(new, old):
+                    raise ValueError(
+                        f"warm_start needs the classes of the first fit, {old}, but y has {new}. "
+                        "Set warm_start=False to start again."
+                    )
+        return classes, targets, self._weigh(classes, targets, weights)
+
+    def _weigh(
+        self, classes: tuple[np.ndarray, ...], targets: np.ndarray, weights: np.ndarray | None
+    ) -> np.ndarray | None:
+        is_forest = hasattr(self, "bootstrap")
+        if self.class_weight == "balanced_subsample" and not is_forest:
+            raise ValueError('class_weight="balanced_subsample" is for forests. Use "balanced".')
+        if self.class_weight is None or (
+            self.class_weight == "balanced_subsample" and self.bootstrap
+        ):
+            return weights
+        # As in scikit-learn, a forest balances the classes' weight and a tree their rows.
+        return weigh_classes(self.class_weight, classes, targets, weights, by_weight=is_forest)
+
+    def _score_out_of_bag(
+        self, values: np.ndarray, voted: Any, targets: np.ndarray, classes: Any, metric: Any
+    ) -> tuple[float, np.ndarray]:
+        predicted, truth = np.stack(_likeliest(values[voted], classes), 1), targets[voted]
+        if metric is None:
+            score = float((predicted == truth).all(1).mean())
+        else:
+            score = metric(*(a[:, 0] if len(classes) == 1 else a for a in (truth, predicted)))
+        if len(classes) == 1:
+            return score, values
+        padded = np.zeros((len(values), max(map(len, classes)), len(classes)))
+        for output, shares in enumerate(_by_output(values, classes)):
+            padded[:, : shares.shape[1], output] = shares
+        return score, padded
+
+    def _attributes(self, fitted: Fitted) -> dict[str, Any]:
+        classes, counts = fitted.schema.classes, fitted.forest.n_classes
+        return super()._attributes(fitted) | {
+            "classes_": classes[0] if len(classes) == 1 else list(classes),
+            "n_classes_": counts[0] if len(classes) == 1 else np.array(counts),
+        }
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+
+@dataclasses.dataclass(eq=False, repr=False, kw_only=True)
+class Regressor(RegressorMixin, TreeModel):
+    criterion: str = "squared_error"
+
+    _criteria = ("squared_error", "poisson", "friedman_mse")
+    _oob_attribute = "oob_prediction_"
+
+    def predict(self, X: Any, check_input: bool = True) -> Array:
+        """The mean target of each row's leaves: (rows,), or (rows, outputs)."""
+        return _squeezed(self._values(X))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², averaged over the outputs."""
+        from sklearn.metrics import r2_score
+
+        predicted = to_host(self._values(X))
+        truth = self._known_targets(y, len(predicted))
+        weights = read_weights(sample_weight, len(predicted))
+        return float(r2_score(truth, predicted, sample_weight=weights))
+
+    def _known_targets(self, y: Any, n_rows: int) -> np.ndarray:
+        targets = read_numbers(y, n_rows)
+        check_outputs(targets.shape[1], self._forest.n_outputs)
+        return targets
+
+    def _read_targets(
+        self, y: Any, n_rows: int, weights: np.ndarray | None, earlier: Fitted | None
+    ) -> Targets:
+        targets = read_numbers(y, n_rows) if earlier is None else self._known_targets(y, n_rows)
+        if self.criterion == "poisson":
+            if targets.min() < 0:
+                raise ValueError('y has a negative value, which criterion="poisson" cannot model.')
+            if not (targets if weights is None else targets[weights > 0]).any():
+                raise ValueError('criterion="poisson" needs a positive value in y, but all are 0.')
+        return (), targets, weights
+
+    def _score_out_of_bag(
+        self, values: np.ndarray, voted: Any, targets: np.ndarray, classes: Any, metric: Any
+    ) -> tuple[float, np.ndarray]:
+        from sklearn.metrics import r2_score
+
+        values = _squeezed(values)
+        return (metric or r2_score)(_squeezed(targets)[voted], values[voted]), values
+
+
+def _squeezed(values: Array) -> Array:
+    return values[:, 0] if values.shape[1] == 1 else values
+
+
+def _by_output(values: Array, classes: tuple[np.ndarray, ...]) -> list[Array]:
+    if len(classes) == 1:
+        return [values]
+    ends = np.cumsum([len(labels) for labels in classes]).tolist()
+    return [values[:, end - len(labels) : end] for end, labels in zip(ends, classes, strict=True)]
+
+
+def _likeliest(values: Array, classes: tuple[np.ndarray, ...]) -> list[Array]:
+    # With two classes a comparison is several times faster than argmax, and breaks ties alike.
+    return [
+        (shares[:, 1] > shares[:, 0]).view(np.uint8) if shares.shape[1] == 2 else shares.argmax(1)
+        for shares in _by_output(values, classes)
+    ]
