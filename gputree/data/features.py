@@ -52,8 +52,9 @@ def learn_table(
             kind, data[feature], zone = _ordered(cells)
             if kind not in (NUMBER, BLANK):
                 typed[feature] = Column(name, kind, zone=zone)
-    schema = Schema(source.n_features, source.names, typed, classes)
     table = _assemble(source, data)
+    dtypes = tuple((block.shape[1], block.dtype.name) for block in table.blocks)
+    schema = Schema(source.n_features, source.names, typed, classes, dtypes, source.is_frame)
     _warn_of_rounding(table, schema)
     return schema, table
 

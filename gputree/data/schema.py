@@ -87,6 +87,14 @@ class Schema(_Fields):
     # By feature, the columns that are not plain numbers: a wide array needs no object a column.
     typed: dict[int, Column] = dataclasses.field(default_factory=dict)
     classes: tuple[np.ndarray, ...] = ()  # each output's sorted labels; empty for regression
+    # The dtypes in which the kernels read the fitted table, as runs of (features, NumPy's name).
+    dtype_runs: tuple[tuple[int, str], ...] = ()
+    from_frame: bool = False  # whether the fitted table came as columns, and not as one array
+
+    @property
+    def dtypes(self) -> list[np.dtype]:
+        runs = self.dtype_runs or ((self.n_features, "float64"),)
+        return [dtype for count, name in runs for dtype in [np.dtype(name)] * count]
 
     def column(self, feature: int) -> Column:
         return self.typed.get(feature) or Column(self.names[feature] if self.names else None)
@@ -123,6 +131,8 @@ class Schema(_Fields):
             "n_features": self.n_features,
             "names": None if self.names is None else list(self.names),
             "typed": [[f, c.kind, c.leak, c.zone] for f, c in self.typed.items()],
+            "dtype_runs": [list(run) for run in self.dtype_runs],
+            "from_frame": self.from_frame,
             "label_dtypes": [
                 "T" if labels.dtype.kind == "T" else labels.dtype.str for labels in self.classes
             ],
@@ -154,7 +164,10 @@ class Schema(_Fields):
             _labels(from_bytes(arrays[f"classes.{k}"]), np.dtype(dtype))
             for k, dtype in enumerate(header["label_dtypes"])
         )
-        return cls(n_features, names and tuple(names), typed, classes)
+        runs = tuple((count, name) for count, name in header["dtype_runs"])
+        if runs and (sum(count for count, _ in runs) != n_features or min(runs)[0] < 1):
+            raise ValueError("the schema's dtypes do not match its number of features")
+        return cls(n_features, names and tuple(names), typed, classes, runs, header["from_frame"])
 
 
 def _labels(values: list[Any], dtype: np.dtype) -> np.ndarray:

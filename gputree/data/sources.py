@@ -22,6 +22,7 @@ class Source(NamedTuple):
     names: tuple[str, ...] | None
     column: Callable[[int], Any]  # a 1-D array or a narwhals series
     matrix: Array | None = None  # the whole table, where it is one array of real numbers
+    is_frame: bool = True
 
     def cells(self, feature: int, coded: bool = False) -> Cells:
         return read_column(self.column(feature), coded)
@@ -49,7 +50,7 @@ def open_table(X: Any) -> Source:
         X = X.astype(np.result_type(X.dtype, np.float32)).filled(np.nan)
     matrix = readable(X) if X.dtype.kind in "biufc" else None
     cells = X if matrix is None else matrix
-    return Source(X.shape[0], X.shape[1], None, lambda feature: cells[:, feature], matrix)
+    return Source(X.shape[0], X.shape[1], None, lambda feature: cells[:, feature], matrix, False)
 
 
 def as_frame(value: Any) -> nw.DataFrame | None:
@@ -140,9 +141,9 @@ def _from_frame(frame: nw.DataFrame) -> Source:
 def _holds_only_floats(frame: nw.DataFrame) -> bool:
     if frame.implementation.is_pandas():
         dtypes = set(frame.to_native().dtypes.tolist())
-        return all(isinstance(dtype, np.dtype) and dtype.kind == "f" for dtype in dtypes)
-    polars = frame.implementation.is_polars()
-    return polars and all(dtype.is_float() for dtype in frame.to_native().dtypes)
+        return dtypes in ({np.dtype(np.float64)}, {np.dtype(np.float32)})
+    dtypes = set(frame.to_native().dtypes) if frame.implementation.is_polars() else set()
+    return len(dtypes) == 1 and dtypes.pop().is_float()
 
 
 def _from_columns(named: Mapping[Any, Any]) -> Source:

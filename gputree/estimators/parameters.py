@@ -200,7 +200,8 @@ def check_parameters(estimator: Any) -> None:
         later = " It is not supported yet." if estimator.criterion == "absolute_error" else ""
         raise ValueError(
             f"The 'criterion' parameter of {owner} must be one of "
-            f"{', '.join(map(repr, estimator._criteria))}. Got {estimator.criterion!r} instead.{later}"
+            f"{', '.join(map(repr, estimator._criteria))}. "
+            f"Got {estimator.criterion!r} instead.{later}"
         )
 
 

@@ -47,7 +47,7 @@ class SingleTree(TreeModel):
         return self._paths(X)
 
     def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
-        """Fit an unpruned copy, and give the `ccp_alphas` at which it shrinks, with `impurities`."""
+        """Fit an unpruned copy, and give the `ccp_alphas` where it shrinks, and `impurities`."""
         from gputree.model.pruning import cost_complexity_path
 
         whole = clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight)
