@@ -1,3 +1,31 @@
 """Decision trees and forests for large tables, on a GPU or a CPU, with scikit-learn's API."""
 
+import importlib
+from typing import Any
+
 __version__ = "0.1.0"
+
+# Each public name and its module, which is imported on first use: scikit-learn and Numba take a
+# second or two to load, and `gputree --help` needs neither.
+_HOMES = {
+    "DecisionTreeClassifier": "estimators.trees",
+    "DecisionTreeRegressor": "estimators.trees",
+    "ExtraTreeClassifier": "estimators.trees",
+    "ExtraTreeRegressor": "estimators.trees",
+    "ExtraTreesClassifier": "estimators.forests",
+    "ExtraTreesRegressor": "estimators.forests",
+    "RandomForestClassifier": "estimators.forests",
+    "RandomForestRegressor": "estimators.forests",
+}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    found = globals()[name] = getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return found
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_HOMES})
