@@ -16,6 +16,10 @@ _HOMES = {
     "ExtraTreesRegressor": "estimators.forests",
     "RandomForestClassifier": "estimators.forests",
     "RandomForestRegressor": "estimators.forests",
+    "export_graphviz": "export.graphviz",
+    "export_text": "export.text",
+    "load": "model_file",
+    "plot_tree": "export.plot",
 }
 __all__ = sorted(_HOMES)
 

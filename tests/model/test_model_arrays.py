@@ -63,7 +63,11 @@ def test_view_has_the_arrays_of_scikit_learn(model, outputs):
     theirs = model.fit(*examples(model, outputs)).tree_
     ours = TreeView(as_forest(model))
     size = len(pickle.dumps(ours))
-    for name in ["children_left", "children_right", "feature", "threshold", "impurity", "value", "n_node_samples", "n_leaves", "weighted_n_node_samples", "node_count", "max_depth", "n_classes", "max_n_classes", "n_outputs", "n_features"]:
+    names = (
+        "children_left children_right feature threshold impurity value n_node_samples n_leaves "
+        "weighted_n_node_samples node_count max_depth n_classes max_n_classes n_outputs n_features"
+    )
+    for name in names.split():
         assert_allclose(getattr(ours, name), getattr(theirs, name), atol=1e-12, err_msg=name)
     assert_array_equal(ours.compute_node_depths(), theirs.compute_node_depths())
     assert_allclose(

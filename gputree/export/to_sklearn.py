@@ -1,0 +1,151 @@
+"""A fitted model as a real scikit-learn estimator, which rounds its input to float32."""
+
+import copy
+import warnings
+from typing import Any
+
+import numpy as np
+from sklearn import ensemble, tree
+from sklearn.tree._tree import NODE_DTYPE, Tree
+
+from gputree.data.schema import DATE, DURATION, Schema
+from gputree.model.forest import Forest
+from gputree.model.view import TreeView
+
+_FITTED = (
+    "n_features_in_",
+    "feature_names_in_",
+    "n_outputs_",
+    "classes_",
+    "n_classes_",
+    "max_features_",
+    "oob_score_",
+    "oob_decision_function_",
+    "oob_prediction_",
+)
+# scikit-learn 1.10 reads these to see that no column is categorical.
+_NO_CATEGORIES = ("is_categorical_", "_categorical_encoder", "_preprocessor", "_categorical_counts")
+_NEAREST_CRITERION = {"misclassification": "gini", "chi_square": "gini"}
+
+
+def _title(schema: Schema, feature: int) -> str:
+    return f"column {schema.column(int(feature)).name or int(feature)!r}"
+
+
+def _check_columns(forest: Forest, schema: Schema) -> None:
+    by_set = set(forest.feature[forest.is_categorical].tolist())
+    for feature, column in schema.typed.items():
+        if feature in by_set or not column.level_types <= {bool, int, float}:
+            raise ValueError(
+                f"scikit-learn's trees, as SHAP and Treelite read them, have no set splits, and "
+                f"{_title(schema, feature)} is categorical. Encode it as numbers and fit again, "
+                "or use to_onnx()."
+            )
+        if column.kind in (DATE, DURATION):
+            raise ValueError(
+                f"scikit-learn's trees read float32, which cannot hold the {column.kind}s in "
+                f"{_title(schema, feature)}. Turn them into small numbers and fit again, or use "
+                "to_onnx()."
+            )
+
+
+def _check_thresholds(forest: Forest, schema: Schema, is_float64: np.ndarray) -> None:
+    is_wide = np.array([not np.can_cast(dtype, np.float32) for dtype in schema.dtypes])
+    wide = np.isfinite(forest.threshold) & is_wide[forest.feature]
+    features, thresholds = forest.feature[wide], forest.threshold[wide]
+    size = np.abs(thresholds)
+    lost = (size >= 2**24) | ((size > 0) & (size < np.finfo(np.float32).tiny))
+    if lost.any():
+        raise ValueError(
+            f"scikit-learn rounds its input to float32, which cannot hold the thresholds of "
+            f"{_title(schema, features[lost][0])}, such as {thresholds[lost][0]}. Fit on float32 "
+            "data, after centring or rescaling the column if need be, or use to_onnx()."
+        )
+    if (is_float64[features] & (thresholds.astype(np.float32) != thresholds)).any():
+        warnings.warn(
+            "scikit-learn rounds its input to float32, so a float64 value that agrees with a "
+            "threshold to 7 digits may take the other branch there. Fit on float32 data for an "
+            "export that is exact for every input.",
+            stacklevel=4,
+        )
+
+
+def _keep_decimals_in_place(thresholds: np.ndarray) -> np.ndarray:
+    """Thresholds that keep a short decimal on its side after it is rounded to float32.
+
+    In a column of tenths, the threshold between 0.6 and 1.0 is itself a likely input.
+    """
+    with np.errstate(all="ignore"):
+        power = 10.0 ** (6 - np.floor(np.log10(np.abs(thresholds))))
+        decimal = np.rint(thresholds * power) / power
+        is_short = np.isclose(decimal, thresholds, rtol=1e-12, atol=0)
+        rounded = decimal.astype(np.float32).astype(np.float64)
+    moved = np.where(
+        decimal <= thresholds,
+        np.maximum(thresholds, rounded),
+        np.minimum(thresholds, np.nextafter(rounded, -np.inf)),
+    )
+    return np.where(is_short, moved, thresholds)
+
+
+def _tree(view: TreeView, is_float64: np.ndarray) -> Tree:
+    nodes = np.zeros(view.node_count, NODE_DTYPE)
+    nodes["left_child"], nodes["right_child"] = view.children_left, view.children_right
+    for name in (
+        "feature",
+        "threshold",
+        "impurity",
+        "n_node_samples",
+        "weighted_n_node_samples",
+        "missing_go_to_left",
+    ):
+        nodes[name] = getattr(view, name)
+    splits = np.flatnonzero(view.feature >= 0)
+    wide = splits[is_float64[view.feature[splits]]]
+    nodes["threshold"][wide] = _keep_decimals_in_place(view.threshold[wide])
+    shape: tuple[Any, ...] = (view.n_features, view.n_classes, view.n_outputs)
+    if "split_kind" in NODE_DTYPE.names:  # from scikit-learn 1.10
+        nodes["split_kind"][view.feature < 0] = -1
+        shape += (np.full(view.n_features, -1, np.intp),)
+    result = Tree(*shape)
+    state = {"max_depth": view.max_depth, "node_count": view.node_count}
+    result.__setstate__(state | {"nodes": nodes, "values": view.value})
+    return result
+
+
+def _twin(estimator: Any) -> Any:
+    """scikit-learn's estimator of the same name, with all but the trees filled in."""
+    module = ensemble if hasattr(estimator, "n_estimators") else tree
+    names = [base.__name__ for base in type(estimator).__mro__]
+    twin = getattr(module, next(name for name in names if name in module.__all__))()
+    for name in twin.get_params().keys() - {"categorical_features"}:
+        setattr(twin, name, copy.deepcopy(getattr(estimator, name)))
+    twin.criterion = _NEAREST_CRITERION.get(
+        estimator._forest.criterion, estimator._forest.criterion
+    )
+    if isinstance(twin.random_state, np.random.Generator):
+        twin.random_state = None
+    vars(twin).update(dict.fromkeys(_NO_CATEGORIES))
+    for name in vars(estimator).keys() & _FITTED:
+        setattr(twin, name, copy.deepcopy(getattr(estimator, name)))
+    return twin
+
+
+def to_sklearn(estimator: Any) -> Any:
+    """The model as a fitted scikit-learn estimator; ValueError if that cannot hold it."""
+    forest, schema = estimator._forest, estimator._schema
+    _check_columns(forest, schema)
+    is_float64 = np.array([dtype == np.float64 for dtype in schema.dtypes])
+    _check_thresholds(forest, schema, is_float64)
+    twin = _twin(estimator)
+    members = [twin]
+    if hasattr(estimator, "n_estimators"):
+        members = twin.estimators_ = [_twin(member) for member in estimator.estimators_]
+        twin.n_estimators, twin.estimator_ = forest.n_trees, twin.estimator
+        if isinstance(getattr(twin, "n_classes_", None), np.ndarray):
+            twin.n_classes_ = twin.n_classes_.tolist()
+        for member in members:  # the forest checks the names, and hands its trees an array
+            vars(member).pop("feature_names_in_", None)
+    for number, member in enumerate(members):
+        member.tree_ = _tree(TreeView(forest.trees(number, number + 1)), is_float64)
+    return twin

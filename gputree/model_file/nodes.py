@@ -1,0 +1,206 @@
+"""A forest's nodes in their stored form, which docs/model-file.md describes.
+
+Links are not stored: they follow from the order of leaves and splits. So whatever unpacks is a
+set of whole trees, and no file can describe a cycle or a child outside its tree.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from gputree.kernels import routing
+from gputree.kernels.cpu.compiler import kernel
+from gputree.kernels.table import MAX_CLASSES, MAX_FEATURES, MAX_GROUPS, MAX_ROWS
+from gputree.model.forest import Forest
+
+SPLIT, MISSING_LEFT, CATEGORICAL = 1, 2, 4  # the bits of a node's kind; a leaf's is 0
+_UNSIGNED = ("uint8", "uint16", "uint32")
+_LAYOUT = {  # dimensions and types
+    "kinds": (1, ("uint8",)),
+    "features": (1, _UNSIGNED),
+    "thresholds": (1, ("float64",)),
+    "sets": (2, ("uint32",)),
+    "counts": (2, _UNSIGNED),
+    "nonzero": (1, ("uint8",)),
+    "reals": (1, ("float64",)),
+}
+
+
+@kernel
+def _pack_nodes(
+    splits: np.ndarray,
+    rows: np.ndarray,
+    stats: np.ndarray,
+    kinds: np.ndarray,
+    features: np.ndarray,
+    thresholds: np.ndarray,
+    counts: np.ndarray,
+) -> bool:
+    """False unless the columns of `stats` that `counts` has room for are whole and add up."""
+    split = leaf = 0
+    for node in range(len(kinds)):
+        link = splits[node, 1]
+        right = routing.right_of(link)
+        if right:
+            kinds[node] = (
+                SPLIT
+                + MISSING_LEFT * routing.sends_missing_left(link)
+                + CATEGORICAL * routing.is_categorical(link)
+            )
+            features[split] = routing.feature_of(link)
+            thresholds[split] = splits[node, 0]
+            split += 1
+            for k in range(counts.shape[1] - 1):
+                if stats[node, k] != stats[node + 1, k] + stats[node + right, k]:
+                    return False
+        else:
+            kinds[node] = 0
+            counts[leaf, 0] = rows[node]
+            for k in range(counts.shape[1] - 1):
+                counts[leaf, k + 1] = min(stats[node, k], MAX_ROWS)
+                if counts[leaf, k + 1] != stats[node, k]:
+                    return False
+            leaf += 1
+    return True
+
+
+@kernel
+def _unpack_nodes(
+    kinds: np.ndarray,
+    features: np.ndarray,
+    thresholds: np.ndarray,
+    counts: np.ndarray,
+    splits: np.ndarray,
+    rows: np.ndarray,
+    stats: np.ndarray,
+    roots: np.ndarray,
+) -> int:
+    """The number of trees, or 0 if a split lacks a child. `roots` stacks the finished subtrees."""
+    split, leaf, top = len(features), len(counts), 0
+    for node in range(len(kinds) - 1, -1, -1):
+        kind = kinds[node]
+        if kind:
+            if top < 2:
+                return 0
+            split -= 1
+            top -= 2
+            right = roots[top]
+            link = routing.make_link(
+                np.int64(features[split]), (kind & CATEGORICAL) != 0, (kind & MISSING_LEFT) != 0
+            )
+            splits[node, 0], splits[node, 1] = thresholds[split], link + right - node
+            rows[node] = rows[node + 1] + rows[right]
+            for k in range(counts.shape[1] - 1):
+                stats[node, k] = stats[node + 1, k] + stats[right, k]
+        else:
+            leaf -= 1
+            splits[node, 0], splits[node, 1] = routing.LEAF
+            rows[node] = counts[leaf, 0]
+            for k in range(counts.shape[1] - 1):
+                stats[node, k] = counts[leaf, k + 1]
+        roots[top] = node
+        top += 1
+    return top
+
+
+@kernel
+def _pack_reals(stats: np.ndarray, first: int, nonzero: np.ndarray, reals: np.ndarray) -> int:
+    cell = stored = 0
+    for node in range(len(stats)):
+        for k in range(first, stats.shape[1]):
+            reals[stored] = stats[node, k]
+            bit = np.int64(stats[node, k] != 0)
+            nonzero[cell >> 3] |= bit << (cell & 7)
+            stored += bit
+            cell += 1
+    return stored
+
+
+@kernel
+def _unpack_reals(nonzero: np.ndarray, reals: np.ndarray, first: int, stats: np.ndarray) -> None:
+    cell = stored = 0
+    for node in range(len(stats)):
+        for k in range(first, stats.shape[1]):
+            bit = (np.int64(nonzero[cell >> 3]) >> (cell & 7)) & 1
+            value = reals[min(stored, len(reals) - 1)]  # read either way, to spare a branch
+            stats[node, k] = value if bit else 0.0
+            stored += bit
+            cell += 1
+
+
+def pack(forest: Forest) -> dict[str, np.ndarray]:
+    n_nodes, width = forest.stats.shape
+    n_splits = (n_nodes - forest.n_trees) // 2
+    kinds, thresholds = np.empty(n_nodes, np.uint8), np.empty(n_splits, np.int64)
+    features = np.empty(n_splits, np.min_scalar_type(forest.n_features - 1))
+    for whole in (width if forest.n_classes else 1, 0):
+        counts = np.empty((n_nodes - n_splits, 1 + whole), np.uint32)
+        if _pack_nodes(
+            forest.splits, forest.rows, forest.stats, kinds, features, thresholds, counts
+        ):
+            break
+    cells = n_nodes * (width - whole)
+    nonzero, reals = np.zeros(-(-cells // 8), np.uint8), np.empty(cells)
+    if cells:
+        reals = reals[: _pack_reals(forest.stats, whole, nonzero, reals)]
+    has_sets = forest.sets.shape[1] > 0
+    return {
+        "kinds": kinds,
+        "features": features,
+        "thresholds": thresholds.view(np.float64),
+        "sets": forest.sets.compress(kinds >= CATEGORICAL, 0) if has_sets else forest.sets[:0],
+        "counts": counts.astype(np.min_scalar_type(counts.max()), copy=False),
+        "nonzero": nonzero,
+        "reals": reals,
+    }
+
+
+def require(condition: object, problem: str) -> None:
+    if not condition:
+        raise ValueError(problem)
+
+
+def unpack(
+    stored: Mapping[str, np.ndarray],
+    criterion: str,
+    n_features: int,
+    n_classes: tuple[int, ...],
+    n_outputs: int,
+    integer_stats: bool,
+) -> Forest:
+    """Rebuild the forest, or raise ValueError. Kernels check no bounds, so all are checked here."""
+    for name, (ndim, types) in _LAYOUT.items():
+        array = stored[name]
+        require(array.ndim == ndim and array.dtype.name in types, f"{name} has the wrong type")
+    kinds, features, thresholds, sets, counts, nonzero, reals = (stored[n] for n in _LAYOUT)
+    require(all(type(n) is int for n in (n_features, n_outputs, *n_classes)), "a size is not whole")
+    require(0 < n_features <= MAX_FEATURES and n_outputs > 0, "it has no features or no outputs")
+    require(min(n_classes, default=1) > 0 and sum(n_classes) <= MAX_CLASSES, "bad class counts")
+    n_nodes, n_splits = len(kinds), np.count_nonzero(kinds)
+    width, whole = sum(n_classes) or 2 + n_outputs, counts.shape[1] - 1
+    require(
+        len(features) == len(thresholds) == n_splits
+        and len(counts) == n_nodes - n_splits
+        and (bool(n_classes) or not integer_stats)
+        and whole in ((width,) if integer_stats else (0, width if n_classes else 1))
+        and len(nonzero) == -(-n_nodes * (width - whole) // 8)
+        and len(reals) == np.bitwise_count(nonzero).sum() >= (whole < width)
+        and len(sets) == np.count_nonzero(kinds >= CATEGORICAL)
+        and (len(sets) > 0) <= sets.shape[1] <= -(-MAX_GROUPS // 32),
+        "the sizes of its arrays disagree",
+    )
+    require(features.max(initial=0) < n_features, "a split uses a feature that does not exist")
+
+    splits, rows = np.empty((n_nodes, 2), np.int64), np.empty(n_nodes, np.int32)
+    stats = np.empty((n_nodes, width), np.int32 if integer_stats else np.float64)
+    roots = np.empty(len(counts), np.int64)
+    bits = thresholds.view(np.int64)
+    n_trees = _unpack_nodes(kinds, features, bits, counts, splits, rows, stats, roots)
+    require(n_trees, "its nodes do not form whole trees")
+    if whole < width:
+        _unpack_reals(nonzero, reals, whole, stats)
+    node_sets = np.zeros((n_nodes, sets.shape[1]), np.uint32)
+    if len(sets):
+        node_sets[np.flatnonzero(kinds >= CATEGORICAL)] = sets
+    offsets = np.append(roots[:n_trees][::-1], n_nodes)
+    return Forest(criterion, n_features, n_classes, offsets, splits, rows, stats, node_sets)

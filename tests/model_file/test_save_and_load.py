@@ -1,0 +1,232 @@
+import datetime as dt
+import os
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import safetensors
+import safetensors.numpy
+import sklearn.ensemble
+from numpy.testing import assert_array_equal, assert_equal
+from sklearn.base import is_classifier
+from sklearn.exceptions import NotFittedError
+
+import gputree as gt
+from gputree import model_file
+from gputree.model.forest import NODE_ARRAYS
+
+NAMES = [name for name in gt.__all__ if name.endswith(("Classifier", "Regressor"))]
+VERSION_1 = Path(__file__).with_name("version1.gputree")
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "model.gputree"
+
+
+def frame(n=400):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(
+        {
+            "real": np.where(rng.random(n) < 0.1, np.nan, rng.normal(size=n)),
+            "edge": rng.choice([-np.inf, 0, np.inf], n),
+            "whole": rng.integers(2**40, size=n),
+            "flag": rng.random(n) < 0.5,
+            "text": rng.choice(["ash", "élm", "", None], n),
+            "many": [f"id{k % 300}" for k in range(n)],
+            "coded": pd.Categorical(rng.choice([1.5, 7, 9], n)),
+            "when": pd.date_range("2024-01-01", periods=n, freq="s", tz="Europe/Paris"),
+            "span": pd.to_timedelta(rng.integers(99, size=n), "ms"),
+        }
+    )
+    return X, (X["text"] == "ash") + rng.integers(2, size=n)
+
+
+def assert_survives(model, path, X):
+    model.save(path)
+    loaded = gt.load(path)
+    assert type(loaded) is type(model) and vars(loaded).keys() == vars(model).keys() - {"_views"}
+    for name in (*NODE_ARRAYS, "offsets"):
+        assert_array_equal(getattr(loaded._forest, name), getattr(model._forest, name), strict=True)
+    assert_array_equal(loaded.predict(X), model.predict(X), strict=True)
+    if is_classifier(model):
+        assert_equal(loaded.predict_proba(X), model.predict_proba(X))
+    return loaded
+
+
+@pytest.mark.parametrize("variant", ["plain", "weights", "huge weights", "outputs"])
+@pytest.mark.parametrize("name", NAMES)
+def test_every_estimator_survives(name, variant, path):
+    X, y = frame()
+    model = getattr(gt, name)(random_state=1, min_samples_leaf=2)
+    if hasattr(model, "n_estimators"):
+        model.set_params(n_estimators=3)
+    weights = {"weights": np.linspace(0, 2, len(y)), "huge weights": np.full(len(y), 2.0**40)}
+    model.fit(X, np.c_[y, y % 2] if variant == "outputs" else y, weights.get(variant))
+    assert assert_survives(model, path, X).get_params() == model.get_params()
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        np.array([-7, 3, 2**53 + 1]),
+        np.array([1, 2, 3], np.uint8),
+        np.array([1, 2, 3], np.float32),
+        np.array([True, False, True]),
+        np.array(["a", "", "ü\n"]),
+        np.array(["a", "b", "c"], object),
+        np.array([b"a", b"\xff", b"c"]),
+        np.array(["2024-01-01", "2025-01-01", "2026-01-01"], "M8[ns]"),
+        np.array([dt.date(2024, 1, day) for day in (1, 2, 3)]),
+        np.array([5, 5, 5]),
+    ],
+)
+def test_every_kind_of_label_survives(labels, path):
+    X = np.arange(6.0)[:, None]
+    assert_survives(gt.DecisionTreeClassifier().fit(X, labels.repeat(2)), path, X)
+
+
+def test_wide_and_pruned_models_survive(path):
+    X = np.random.default_rng(0).random((200, 400))
+    tree = gt.DecisionTreeRegressor().fit(X, X[:, -1] + X[:, 0]).prune(ccp_alpha=1e-3)
+    assert tree.tree_.feature.max() > 255
+    assert_survives(tree, path, X)
+
+
+def test_a_loaded_forest_goes_on_growing(path):
+    X, y = frame()
+    options = {"class_weight": {0: 2, 1: 0.5, 2: 1}, "oob_score": True, "random_state": 3}
+    model = gt.RandomForestClassifier(25, warm_start=True, **options).fit(X, y)
+    loaded = assert_survives(model, path, X)
+    assert loaded.oob_score_ == model.oob_score_
+    assert_equal(loaded.estimators_samples_, model.estimators_samples_)
+    for forest in (model, loaded):
+        forest.set_params(n_estimators=27).fit(X, y)
+    assert_array_equal(loaded.predict_proba(X), model.predict_proba(X))
+
+
+def test_generators_and_functions_are_not_stored(path):
+    X, y = frame()
+    options = {"random_state": np.random.RandomState(0), "oob_score": lambda *_: 0.25}
+    loaded = assert_survives(gt.RandomForestRegressor(25, **options).fit(X, y), path, X)
+    assert (loaded.random_state, loaded.oob_score, loaded.oob_score_) == (None, True, 0.25)
+
+
+def test_version_1_always_opens():
+    model = gt.load(VERSION_1)
+    X = pd.DataFrame(
+        {
+            "wood": ["ash", "oak", "oak", "oak"],
+            "height": [1.0, 1.0, 9.0, np.nan],
+            "planted": pd.to_datetime(["2020-01-01"] * 4),
+        }
+    )
+    assert type(model) is gt.RandomForestClassifier
+    assert model.predict(X).tolist() == ["keep", "trim", "fell", "fell"]
+
+
+@pytest.mark.parametrize("name", ["RandomForestClassifier", "RandomForestRegressor"])
+def test_the_file_is_under_half_of_a_pickle(name, path):
+    rng = np.random.default_rng(0)
+    X, y = rng.random((2000, 5)), rng.integers(3, size=2000) * 1.0
+    y += rng.random(2000) * name.endswith("Regressor")
+    getattr(gt, name)(3).fit(X, y).save(path)
+    assert path.stat().st_size < len(pickle.dumps(getattr(sklearn.ensemble, name)(3).fit(X, y))) / 2
+
+
+def test_any_cut_or_changed_byte_is_refused(path):
+    whole = VERSION_1.read_bytes()
+    damaged = [whole[:end] for end in range(0, len(whole), 13)] + [whole + b"\0", pickle.dumps(1)]
+    damaged += [whole[:i] + bytes([whole[i] ^ 1]) + whole[i + 1 :] for i in range(len(whole))]
+    for content in damaged:
+        path.unlink(missing_ok=True)
+        path.write_bytes(content)
+        with pytest.raises(ValueError, match=path.name):
+            gt.load(path)
+
+
+def rewrite(path, change):
+    """Write the version 1 file, changed, under a correct checksum."""
+    with safetensors.safe_open(VERSION_1, "numpy") as file:
+        metadata = file.metadata()
+    arrays = safetensors.numpy.load_file(VERSION_1)
+    change(metadata, arrays)
+    metadata["checksum"] = model_file._checksum(metadata, arrays)
+    safetensors.numpy.save_file(arrays, path, metadata)
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        (lambda m, a: m.update(version="2"), "version 2"),
+        (lambda m, a: m.pop("format"), "not a gputree model"),
+        (lambda m, a: a.pop("kinds"), "kinds"),
+        (lambda m, a: a["features"].fill(3), "feature that does not exist"),
+        (lambda m, a: a["kinds"].sort(), "whole trees"),
+        (lambda m, a: a.update(features=a["features"].astype("i1")), "wrong type"),
+        (lambda m, a: a.update(sets=a["sets"][1:]), "sizes"),
+        (lambda m, a: a.update(counts=a["counts"][:, 1:].copy()), "sizes"),
+        (lambda m, a: a.update(seeds=a["seeds"][1:]), "seeds"),
+    ],
+)
+def test_a_sound_checksum_is_not_trusted(change, reason, path):
+    rewrite(path, change)
+    with pytest.raises(ValueError, match=f"{path.name}.*{reason}"):
+        gt.load(path)
+
+
+def test_whatever_loads_is_whole_trees(path):
+    rng, outcomes = np.random.default_rng(0), set()
+
+    def scramble(_, arrays):
+        array = arrays[rng.choice(["kinds", "features", "counts", "description"])].ravel()
+        places = rng.integers(len(array), size=2)
+        array[places] = array[places[::-1]] if rng.random() < 0.7 else rng.integers(256, size=2)
+
+    for _ in range(300):
+        rewrite(path, scramble)
+        try:
+            forest = gt.load(path)._forest
+        except ValueError:
+            outcomes.add("refused")
+            continue
+        outcomes.add("loaded")
+        ends = forest.offsets[1:].repeat(np.diff(forest.offsets))
+        assert (np.arange(len(ends)) + forest.right < ends).all()
+        assert forest.feature.max() < forest.n_features
+    assert outcomes == {"refused", "loaded"}
+
+
+def test_a_failed_save_keeps_the_old_file(path, monkeypatch):
+    def fill_the_disk(arrays, draft, metadata):
+        Path(draft).write_bytes(b"half")
+        raise OSError(28, "No space left on device")
+
+    path.write_bytes(b"old")
+    monkeypatch.setattr(safetensors.numpy, "save_file", fill_the_disk)
+    with pytest.raises(OSError, match=f"No space.*{path.name}"):
+        gt.load(VERSION_1).save(path)
+    with pytest.raises(NotFittedError):
+        gt.DecisionTreeClassifier().save(path)
+    assert [file.read_bytes() for file in path.parent.iterdir()] == [b"old"]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions")
+def test_saving_respects_permissions_and_links(path):
+    model, plain, link = gt.load(VERSION_1), path.with_name("plain"), path.with_name("link")
+    model.save(path)
+    plain.touch()
+    assert path.stat().st_mode == plain.stat().st_mode
+    path.chmod(0o640)
+    link.symlink_to(path)
+    model.save(link)
+    assert link.is_symlink() and path.stat().st_mode & 0o777 == 0o640
+
+
+def test_absent_paths_raise_the_usual_errors(path):
+    with pytest.raises(FileNotFoundError, match=path.name):
+        gt.load(path)
+    with pytest.raises(FileNotFoundError, match=path.name):
+        gt.load(VERSION_1).save(path / "inner")
