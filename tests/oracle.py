@@ -1,0 +1,198 @@
+"""A brute-force judge of fitted trees, in plain NumPy. It shares no code with gputree.
+
+It follows a tree's splits itself, and at each node tries every threshold of every feature. Judging
+a tree node by node, and not growing a second one, leaves ties free to fall either way.
+"""
+
+import math
+
+import numpy as np
+
+REGRESSION = ("squared_error", "poisson")
+ROUNDING = 1e-9  # as a share of a node's own impurity
+
+
+def _x_log(x, y):
+    return x * np.log(np.where(x > 0, y, 1))
+
+
+def _class_impurity(criterion, weights):
+    """Along the last axis of class weights."""
+    shares = weights / weights.sum(-1, keepdims=True)
+    if criterion in ("entropy", "log_loss"):
+        return -_x_log(shares, shares).sum(-1) / math.log(2)
+    return 1 - (shares.max(-1) if criterion == "misclassification" else (shares**2).sum(-1))
+
+
+def impurity(criterion, y, w):
+    """From the definition, averaged over the columns of `y`."""
+    if criterion not in REGRESSION:
+        return np.mean([_class_impurity(criterion, np.bincount(labels, w)) for labels in y.T])
+    mean = np.average(y, axis=0, weights=w)
+    if criterion == "squared_error":
+        return np.average((y - mean) ** 2, axis=0, weights=w).mean()
+    return np.average(_x_log(y, y / np.where(mean > 0, mean, 1)), axis=0, weights=w).mean()
+
+
+def decrease(criterion, y, w, left):
+    """A split's fall in impurity, times the node's weight."""
+    parent, *children = (
+        w[rows].sum() * impurity(criterion, y[rows], w[rows]) for rows in (slice(None), left, ~left)
+    )
+    return parent - sum(children)
+
+
+def merits(criterion, y, w, lefts):
+    """What each row of the masks `lefts` is ranked by: `decrease`, or Pearson's statistic."""
+    sides = np.array([lefts, ~lefts], float)
+    weight, total = sides @ w, np.zeros(len(lefts))
+    for column in y.T:
+        if criterion == "squared_error":
+            sums = sides @ (w * (column - np.average(column, weights=w)))
+            total += (sums**2 / weight).sum(0)
+        elif criterion == "poisson":
+            if column.any():
+                sums = sides @ (w * column)
+                gain = _x_log(sums, sums / weight / np.average(column, weights=w)).sum(0)
+                total += np.where((sums > 0).all(0), gain, -np.inf)
+        else:
+            table = sides @ (w[:, None] * (column[:, None] == np.unique(column)))
+            if criterion == "chi_square":
+                expected = weight[..., None] * table.sum(0) / w.sum()
+                total += ((table - expected) ** 2 / expected).sum((0, 2))
+            else:
+                total += w.sum() * _class_impurity(criterion, table.sum(0))
+                total -= (weight * _class_impurity(criterion, table)).sum(0)
+    return total / y.shape[1]
+
+
+def candidates(X):
+    """Every split by one threshold, with missing values on either side, as masks of the left."""
+    masks = []
+    for column in X.T:
+        missing = np.isnan(column)
+        below = column <= np.unique(column[~missing])[:, None]
+        masks += [below, below | missing] if missing.any() else [below]
+    masks = np.concatenate(masks)
+    return masks[masks.any(1) & ~masks.all(1)]
+
+
+def goes_left(tree, node, X):
+    column = X[:, tree.feature[node]].astype(float)
+    missing_left = bool(tree.missing_go_to_left[node])
+    return np.where(np.isnan(column), missing_left, column <= tree.threshold[node])
+
+
+def walk(tree, X, rows):
+    """(node, depth, its rows, the mask of those that go left or None at a leaf), for every node."""
+    stack = [(0, 0, rows)]
+    while stack:
+        node, depth, rows = stack.pop()
+        left = goes_left(tree, node, X[rows]) if tree.children_left[node] >= 0 else None
+        yield node, depth, rows, left
+        if left is not None:
+            stack.append((tree.children_right[node], depth + 1, rows[~left]))
+            stack.append((tree.children_left[node], depth + 1, rows[left]))
+
+
+def apply(tree, X):
+    leaves = np.empty(len(X), int)
+    for node, _, rows, _ in walk(tree, X, np.arange(len(X))):
+        leaves[rows] = node
+    return leaves
+
+
+class Judge:
+    """Checks one fitted tree against its training rows and its estimator's parameters."""
+
+    def __init__(self, model, X, y, w=None):
+        self.tree, self.asked, self.criterion = model.tree_, model.get_params(), model.criterion
+        self.X, self.y = np.asarray(X, float), np.reshape(y, (len(X), -1))
+        self.w = np.ones(len(X)) if w is None else np.asarray(w, float)
+        if self.criterion not in REGRESSION:
+            self.y = np.transpose([np.unique(c, return_inverse=True)[1] for c in self.y.T])
+        self.nodes = list(walk(self.tree, self.X, np.flatnonzero(self.w)))
+        assert len(self.nodes) == self.tree.node_count
+
+    def _allowed(self, rows, lefts):
+        """The merits of masks, or -inf for those that a limit on leaves forbids."""
+        sides, w = np.array([lefts, ~lefts]), self.w[rows]
+        least = self.asked["min_weight_fraction_leaf"] * self.w.sum()
+        allowed = (sides.sum(2) >= self.asked["min_samples_leaf"]) & (sides @ w >= least)
+        return np.where(allowed.all(0), merits(self.criterion, self.y[rows], w, lefts), -np.inf)
+
+    def _slack(self, rows):
+        y, w = self.y[rows], self.w[rows]
+        unit = 1 if self.criterion == "chi_square" else impurity(self.criterion, y, w)
+        return ROUNDING * w.sum() * unit
+
+    def _may_split(self, depth, rows):
+        return (
+            depth < (self.asked["max_depth"] or math.inf)
+            and len(rows) >= self.asked["min_samples_split"]
+            and (self.y[rows] != self.y[rows[0]]).any()
+        )
+
+    def _margin(self, rows, left):
+        """By how much a split clears `min_impurity_decrease`."""
+        fall = decrease(self.criterion, self.y[rows], self.w[rows], left)
+        return fall - self.asked["min_impurity_decrease"] * self.w.sum()
+
+    def check_nodes(self):
+        """Each node's figures are its rows', and no split breaks a limit."""
+        tree = self.tree
+        weights, values, impurities = tree.weighted_n_node_samples, tree.value, tree.impurity
+        for node, depth, rows, left in self.nodes:
+            y, w = self.y[rows], self.w[rows]
+            assert tree.n_node_samples[node] == len(rows) > 0, f"node {node}"
+            assert math.isclose(weights[node], w.sum(), rel_tol=ROUNDING), f"node {node}"
+            if self.criterion in REGRESSION:
+                expected, size = np.average(y, axis=0, weights=w)[:, None], np.abs(y).max()
+            else:
+                expected, size = [np.bincount(c, w, values.shape[2]) / w.sum() for c in y.T], 1
+            assert np.abs(values[node] - expected).max() <= ROUNDING * size, f"node {node}"
+            tiny = 1e-12 * size ** (2 if self.criterion == "squared_error" else 1)
+            truth = impurity(self.criterion, y, w)
+            assert math.isclose(impurities[node], truth, rel_tol=1e-7, abs_tol=tiny), f"node {node}"
+            if left is not None:
+                assert self._may_split(depth, rows), f"node {node} should be a leaf"
+                assert self._allowed(rows, left[None])[0] > -np.inf, f"node {node} breaks a limit"
+                assert self._margin(rows, left) >= -self._slack(rows), (
+                    f"node {node} gains too little"
+                )
+        return self
+
+    def check_splits(self, every_feature=True):
+        """Each split is the best there is, or the best on its feature, and lies midway."""
+        for node, _, rows, left in self.nodes:
+            if left is None:
+                continue
+            column = self.X[rows, self.tree.feature[node]]
+            rivals = candidates(self.X[rows] if every_feature else column[:, None])
+            best, taken = self._allowed(rows, rivals).max(), self._allowed(rows, left[None])[0]
+            assert taken >= best - self._slack(rows), f"node {node}: took {taken}, not {best}"
+            below, above = (column[side & ~np.isnan(column)] for side in (left, ~left))
+            if len(below) and len(above):
+                midway = below.max() / 2 + above.min() / 2
+                expected = midway if midway < above.min() else below.max()
+                assert self.tree.threshold[node] == expected, f"node {node}"
+        return self
+
+    def check_leaves(self):
+        """A stopping rule accounts for each leaf."""
+        leaves = [(node, depth, rows) for node, depth, rows, left in self.nodes if left is None]
+        assert len(leaves) <= (self.asked["max_leaf_nodes"] or math.inf)
+        for node, depth, rows in leaves if len(leaves) != self.asked["max_leaf_nodes"] else []:
+            if not self._may_split(depth, rows):
+                continue
+            rivals = candidates(self.X[rows])
+            found = self._allowed(rows, rivals)
+            if np.isfinite(found).any():
+                assert self.asked["min_impurity_decrease"] > 0, f"leaf {node} can be split"
+                tied = rivals[found >= found.max() - self._slack(rows)]
+                least = min(self._margin(rows, left) for left in tied)
+                assert least <= self._slack(rows), f"leaf {node} has a split that gains enough"
+        return self
+
+    def check_all(self):
+        return self.check_nodes().check_splits().check_leaves()
