@@ -1,0 +1,158 @@
+"""What a fit costs the device, by the emulator's counters, and what the compiled kernels hold."""
+
+import gc
+import importlib
+import pickle
+import pkgutil
+import re
+
+import numpy as np
+import pytest
+from sklearn.base import clone
+
+from growth_cases import assert_identical, estimator, table
+
+pytestmark = pytest.mark.cuda
+TASKS = pytest.mark.parametrize("criterion", ["gini", "squared_error"])
+SMALL_CHANGE = 64 << 10  # bytes of look-up tables and counters, whatever the table's size
+
+
+@pytest.fixture
+def cost(emulator):
+    def cost(model, X, y):
+        gc.collect()
+        emulator.counts.clear()
+        model.set_params(backend="cuda").fit(X, y)
+        return emulator.counts.copy()
+
+    cost(estimator("gini"), *table("gini", 10))  # opening the device happens once
+    return cost
+
+
+@TASKS
+@pytest.mark.parametrize("parameters", [{}, {"splitter": "random"}, {"max_bins": None}], ids=str)
+def test_a_level_takes_two_waits_and_a_few_launches(cost, criterion, parameters):
+    X, y = table(criterion, 3000)
+    shallow, deep = (estimator(criterion, max_depth=depth, **parameters) for depth in (2, 10))
+    few, many = cost(shallow, X, y), cost(deep, X, y)
+    assert deep.get_depth() == 10
+    assert many["host waits"] - few["host waits"] <= 2 * 8
+    assert many["kernel launches"] - few["kernel launches"] <= 12 * 8
+    assert many["array operations"] - few["array operations"] <= 40 * 8
+
+
+@pytest.mark.parametrize("family", ["RandomForest", "ExtraTrees"])
+@TASKS
+def test_sixteen_trees_take_no_more_launches_than_two(cost, family, criterion):
+    X, y = table(criterion, 1000)
+    two, sixteen = (
+        cost(estimator(criterion, family, n_estimators=trees, max_depth=6), X, y)
+        for trees in (2, 16)
+    )
+    for counter in ("kernel launches", "host waits"):
+        assert 0 < sixteen[counter] <= two[counter]
+
+
+@TASKS
+def test_the_table_goes_up_once_and_only_the_model_comes_down(cost, criterion):
+    X, y = table(criterion, 20_000, 16)
+    X = X.astype(np.float32)
+    forest = estimator(criterion, "RandomForest", n_estimators=3, max_depth=9, max_features=2)
+    moved = cost(forest, X, y)
+    assert moved["bytes to device"] <= X.nbytes + y.nbytes + SMALL_CHANGE
+    assert 0 < moved["bytes to host"] <= len(pickle.dumps(forest)) + SMALL_CHANGE
+
+
+def test_one_tree_takes_less_device_memory_than_its_table(cost, emulator):
+    """Beyond the table itself. The difference of two sizes leaves out the fixed scratch space."""
+    peaks = []
+    for rows in (100_000, 200_000):
+        X, y = table("gini", rows, 28, classes=2)
+        peaks.append(cost(estimator("gini", max_depth=2), X.astype(np.float32), y))
+    table_bytes = 100_000 * 28 * 4
+    growth = peaks[1]["peak device bytes"] - peaks[0]["peak device bytes"]
+    assert table_bytes <= growth <= 2 * table_bytes
+
+
+def test_device_memory_is_given_back():
+    import cupy
+
+    X, y = table("gini", 500)
+    forest = estimator("gini", "RandomForest", backend="cuda", n_estimators=3)
+    clone(forest).fit(X, y)
+    gc.collect()
+    before = cupy.get_default_memory_pool().total_bytes()
+    forest.fit(X, y)
+    assert cupy.get_default_memory_pool().total_bytes() <= before
+
+
+def smallest_budget(model, X, y):
+    """The least power of two that a fit accepts."""
+    for power in range(12, 34):
+        try:
+            return model.set_params(memory_budget=2**power).fit(X, y).memory_budget
+        except MemoryError:
+            continue
+    raise AssertionError("no budget is enough")
+
+
+@TASKS
+@pytest.mark.parametrize("family", ["RandomForest", "ExtraTrees"])
+def test_a_memory_budget_changes_no_tree(family, criterion):
+    X, y = table(criterion, 3000, gaps=0.05)
+    roomy = estimator(criterion, family, backend="cuda", n_estimators=12, max_depth=5).fit(X, y)
+    tight = clone(roomy)
+    smallest_budget(tight, X, y)
+    assert_identical(roomy, tight, X)
+
+
+def test_a_memory_budget_is_kept_by_smaller_batches(cost, emulator):
+    X, y = table("gini", 20_000)
+    forest = estimator("gini", "RandomForest", n_estimators=24, max_depth=3)
+    roomy = cost(forest, X, y)
+    held, budget = emulator.memory.used, smallest_budget(forest, X, y)
+    tight = cost(forest, X, y)
+    assert tight["peak device bytes"] - held <= budget
+    assert tight["kernel launches"] > roomy["kernel launches"]
+
+
+def test_a_table_that_cannot_fit_is_refused_before_any_work(emulator, monkeypatch):
+    X, y = table("gini", 50_000, 10)
+    monkeypatch.setattr(emulator.memory, "total", emulator.memory.used + X.nbytes // 2)
+    with pytest.raises(MemoryError, match=r"\d.*B.*\d.*B"):
+        estimator("gini", backend="cuda").fit(X, y)
+    assert emulator.counts["kernel launches"] == 0
+
+
+@pytest.fixture
+def compiled(emulator):
+    """Every kernel of the product's that this process has compiled."""
+    from benchmarks import every_kernel
+
+    every_kernel.main()
+    ours = {built: kernel for built, kernel in emulator.kernels.items() if is_ours(built)}
+    assert ours
+    return ours
+
+
+def is_ours(kernel):
+    return kernel.py_func.__module__.startswith("gputree.")
+
+
+def test_the_compiled_kernels(compiled):
+    from numba.cuda.dispatcher import CUDADispatcher
+
+    from gputree.kernels import cuda
+
+    modules = pkgutil.iter_modules(cuda.__path__, cuda.__name__ + ".")
+    members = (m for info in modules for m in vars(importlib.import_module(info.name)).values())
+    declared = (m for m in members if isinstance(m, CUDADispatcher) and is_ours(m))
+    declared = {m.py_func.__name__ for m in declared if not m.targetoptions.get("device")}
+    assert declared
+    assert declared <= {kernel.name for kernel in compiled.values()}, "some kernel never ran"
+    kernels = compiled.values()
+    assert {k.name: k.fusable for k in kernels if k.fusable} == {}
+    assert {k.name: k.spilled_bytes for k in kernels if k.spilled_bytes} == {}
+    # A GPU runs each of these as a compare-and-swap loop.
+    looped = re.compile(r"(atom|red)\.shared\.\w+\.(.64|f32)|atom\S*\.cas")
+    assert [k.name for k in kernels if "histogram" in k.name and looped.search(k.ptx)] == []
