@@ -96,7 +96,7 @@ def measure(benchmark, scale):
 
 
 @pytest.fixture
-def time_fit(benchmark, measure, scale):
+def time_fit(request, benchmark, measure, scale):
     """`time_fit(job, library)` records a warm fit's time, memory and held-out score."""
 
     def time_fit(job, library, data=None, name=None, **figures):
@@ -113,7 +113,8 @@ def time_fit(benchmark, measure, scale):
                 fit(job, data)
         elif library == "gputree":
             fit(job._replace(trees=min(job.trees, 2)), data)
-        with memory.host_peak(info) if "cuda" not in library else contextlib.nullcontext():
+        on_gpu = request.node.get_closest_marker("cuda")
+        with contextlib.nullcontext() if on_gpu else memory.host_peak(info):
             model = measure(lambda: fit(job, data), name or job, library, **figures)
         info["score"] = job.score(model.predict(data.X_test), data.y_test)
         info["table_bytes"] = 4 * job.rows * job.features

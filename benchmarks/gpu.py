@@ -52,6 +52,8 @@ def _run(part, command, seconds, folder, **variables):
                 os.killpg(process.pid, signal.SIGKILL)  # with the sanitizer's child
                 process.wait()
     lines = log.read_text(errors="replace").splitlines() or [""]
+    if outcome == "failed" and any("Device not supported" in line for line in lines):
+        outcome = "not supported on this device"  # compute-sanitizer, in some sandboxes
     seconds = time.monotonic() - start
     shown = lines[-1:] if outcome == "passed" else lines[-25:]
     print(f"== {part}: {outcome} in {seconds:.0f} s", *shown, sep="\n", flush=True)

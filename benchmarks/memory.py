@@ -16,12 +16,13 @@ def _status(field):
 @contextlib.contextmanager
 def host_peak(figures):
     """Sets `figures["host_bytes"]`, on Linux with glibc."""
-    if platform.libc_ver()[0] != "glibc":
+    reset = Path("/proc/self/clear_refs")  # some sandboxes lack it
+    if platform.libc_ver()[0] != "glibc" or not reset.exists():
         yield
         return
     gc.collect()
     ctypes.CDLL(None).malloc_trim(0)  # or memory that was freed earlier would be reused unseen
-    Path("/proc/self/clear_refs").write_text("5")  # restarts the process's high-water mark
+    reset.write_text("5")  # restarts the process's high-water mark
     before = _status("VmRSS")
     yield
     figures["host_bytes"] = _status("VmHWM") - before
