@@ -28,8 +28,8 @@ class Ordered(NamedTuple):
 
 class Coded(NamedTuple):
     codes: Array  # positions in `values`; -1 is missing
-    values: Sequence[Any]  # as the container held them; some may be unused or stand for missing
-    declared: bool = False  # a category or enum dtype
+    values: Sequence[Any]  # as the container held them; some may stand for missing
+    declared: bool = False  # a category or enum dtype, which may list values that no row has
 
 
 Cells = Ordered | Coded
@@ -66,8 +66,9 @@ def microseconds(times: np.ndarray) -> np.ndarray:
 def read_array(array: Array, coded: bool = False) -> Cells:
     """The cells of a 1-D array: as codes if `coded`, or if they have no order."""
     if isinstance(array, np.ma.MaskedArray):
-        codes, values, _ = code_array(array.data)
-        return Coded(np.where(np.ma.getmaskarray(array), -1, codes.astype(np.intp)), values)
+        timed = array.dtype.kind in "mM"
+        gap = np.array("NaT", array.dtype) if timed else np.array(None)
+        array = np.where(np.ma.getmaskarray(array), gap, array.data)
     kind = array.dtype.kind
     if coded or kind in "USTV":
         return code_array(array)
@@ -146,6 +147,8 @@ def plain(value: Any) -> Any:
     if isinstance(value, (numbers.Real, Decimal)):
         whole = isinstance(value, numbers.Integral) or float(value).is_integer()
         return int(value) if whole else float(value)  # type: ignore[arg-type]
+    if type(value).__name__ == "Period":
+        value = value.start_time
     if isinstance(value, dt.datetime):
         naive = dt.datetime.combine(value.date(), value.time())
         return naive - (value.utcoffset() or dt.timedelta())
@@ -159,7 +162,7 @@ def plain(value: Any) -> Any:
         return str.__str__(value)
     if isinstance(value, numbers.Complex) or type(value).__repr__ is object.__repr__:
         raise _not_a_cell(f"a {type(value).__name__}")
-    return str(value)  # intervals, periods, enum members, UUIDs, tuples
+    return str(value)  # intervals, enum members, UUIDs, tuples
 
 
 def plain_values(values: Sequence[Any]) -> Sequence[Any]:

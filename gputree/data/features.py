@@ -21,7 +21,7 @@ from gputree.data.cells import (
 )
 from gputree.data.grouping import LevelTargets, group_levels, groups_without_own_target
 from gputree.data.schema import BOOLEAN, CATEGORY, NUMBER, Column, Schema
-from gputree.data.sources import Source
+from gputree.data.sources import Source, code_column
 from gputree.kernels.table import MAX_GROUPS, Array, Table
 
 MAX_LEVELS = 2**24
@@ -187,7 +187,7 @@ def _learn_levels(
         )
     seen = values = plain_values(cells.values)
     n_rows = len(targets) if weights is None else np.count_nonzero(weights)
-    if cells.declared or n_rows < len(targets) or isinstance(cells.codes, np.ndarray):
+    if cells.declared or n_rows < len(targets):
         # A level that no row of positive weight has is unseen.
         codes = to_host(cells.codes)
         used = np.zeros(len(values) + 1, bool)
@@ -219,7 +219,7 @@ def _level_numbers(values: Sequence[Any], index: dict[Any, int]) -> np.ndarray:
 
 def _find_levels(source: Source, feature: int, column: Column) -> tuple[Array, np.ndarray]:
     """Each row's code, and each code's level."""
-    codes, values, _ = source.cells(feature, coded=True)
+    codes, values, _ = code_column(source.column(feature))
     values = plain_values(values)
     given, fitted = kind_of(set(map(type, values))), kind_of(column.level_types)
     alike = given == fitted or {given, fitted} == {NUMBER, BOOLEAN} or BLANK in (given, fitted)

@@ -8,6 +8,7 @@ of the rows changes nothing.
 
 import heapq
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -53,16 +54,18 @@ class LevelTargets:
         total = sum(self.n_classes)
         if self.n_classes == (2,):
             return [np.array([[0.0], [1.0]])]
-        places = np.eye(total) if total <= _AXES else None
-        if places is None:
+        if total <= _AXES:
+            places = np.eye(total)
+        else:
             places = np.random.RandomState(0).randint(-4, 5, (total, _AXES)).astype(np.float64)
         return np.split(places, np.cumsum(self.n_classes)[:-1])
 
     def _class_sums(self, size: int) -> np.ndarray:
-        return sum(
-            sparse.coo_array((self.weights, (self.levels, labels)), (size, len(places))) @ places
-            for labels, places in zip(self.targets.T, self._places(), strict=True)
-        )
+        sums: Any = 0.0
+        for labels, places in zip(self.targets.T, self._places(), strict=True):
+            counts = sparse.csr_array((self.weights, (self.levels, labels)), (size, len(places)))
+            sums = sums + counts @ places
+        return sums
 
     def _values(self) -> np.ndarray:
         """The targets, centred and brought within 1."""

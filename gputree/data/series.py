@@ -10,7 +10,10 @@ import narwhals as nw
 import numpy as np
 
 from gputree.data.cells import Cells, Coded, Ordered, code_array, read_array
+from gputree.data.literals import objects
 from gputree.data.schema import BOOLEAN, NUMBER
+
+_SHORT = 128  # cells; up to here a dict is quicker than starting a library's own machinery
 
 
 def read_series(series: nw.Series, coded: bool = False) -> Cells:
@@ -47,6 +50,8 @@ def _gaps(booleans: nw.Series) -> np.ndarray:
 
 
 def _code(series: nw.Series) -> tuple[np.ndarray, Any]:
+    if len(series) <= _SHORT:
+        return code_array(objects(series.to_list()))[:2]
     native, library = series.to_native(), series.implementation
     if library.is_polars() and series.dtype != nw.Object:
         return _code_polars(native)

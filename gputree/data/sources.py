@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from gputree.backends import as_device_array
-from gputree.data.cells import Cells, read_array, readable
+from gputree.data.cells import Cells, Coded, read_array, readable
 from gputree.data.series import read_series
 from gputree.kernels.table import MAX_FEATURES, MAX_ROWS, Array
 
@@ -32,22 +32,28 @@ def read_column(column: Any, coded: bool = False) -> Cells:
     return (read_series if isinstance(column, nw.Series) else read_array)(column, coded)
 
 
-def open_table(X: Any) -> Source:
-    """Check the shape of `X`, and touch no more of its cells than that takes."""
+def code_column(column: Any) -> Coded:
+    cells = read_column(column, coded=True)
+    assert isinstance(cells, Coded)
+    return cells
+
+
+def open_table(X: Any, as_numbers: bool = False) -> Source:
+    """Check the shape of `X`. `as_numbers` says that float64 would do for every column."""
     if type(X) is not np.ndarray:
         if sparse.issparse(X):
             X = _dense(X)
         elif isinstance(X, Mapping):
             return _from_columns(X)
         elif (frame := as_frame(X)) is not None:
-            return _from_frame(frame)
+            return _from_frame(frame, as_numbers)
         else:
             X = as_array(X, "X")
     if X.dtype.names and X.ndim == 1:
         return _from_columns({name: X[name] for name in X.dtype.names})
     _check_shape(X.shape)
     if isinstance(X, np.ma.MaskedArray) and X.dtype.kind in "biuf":
-        X = X.astype(np.result_type(X.dtype, np.float32)).filled(np.nan)
+        X = np.ma.filled(X.astype(np.result_type(X.dtype, np.float32)), np.nan)
     matrix = readable(X) if X.dtype.kind in "biufc" else None
     cells = X if matrix is None else matrix
     return Source(X.shape[0], X.shape[1], None, lambda feature: cells[:, feature], matrix, False)
@@ -128,22 +134,32 @@ def _names(labels: list[Any]) -> tuple[str, ...] | None:
     return names
 
 
-def _from_frame(frame: nw.DataFrame) -> Source:
-    shape, labels, native = frame.shape, frame.columns, frame.to_native()
+def _from_frame(frame: nw.DataFrame, as_numbers: bool) -> Source:
+    shape, labels = frame.shape, frame.columns
     _check_shape(shape)
     names = _names(labels)
-    if shape[0] * shape[1] <= _SMALL_FRAME and _holds_only_floats(frame):
-        matrix = readable(np.asarray(native.to_numpy()))
+    if _is_cheap_as_array(frame, as_numbers):
+        matrix = readable(frame.to_native().to_numpy())
         return Source(*shape, names, lambda feature: matrix[:, feature], matrix)
     return Source(*shape, names, lambda feature: frame.get_column(labels[feature]))
 
 
-def _holds_only_floats(frame: nw.DataFrame) -> bool:
-    if frame.implementation.is_pandas():
-        dtypes = set(frame.to_native().dtypes.tolist())
-        return dtypes in ({np.dtype(np.float64)}, {np.dtype(np.float32)})
-    dtypes = set(frame.to_native().dtypes) if frame.implementation.is_polars() else set()
-    return len(dtypes) == 1 and dtypes.pop().is_float()
+def _is_cheap_as_array(frame: nw.DataFrame, may_mix: bool) -> bool:
+    """Whether the frame is all numbers, and small or already one array."""
+    native, library = frame.to_native(), frame.implementation
+    small = frame.shape[0] * frame.shape[1] <= _SMALL_FRAME
+    if library.is_polars():
+        dtypes = set(native.dtypes)
+        numeric = set(map(str, dtypes)) <= {"Float64", "Float32", "Int64", "Int32"}
+        return small and numeric and (may_mix or (len(dtypes) == 1 and dtypes.pop().is_float()))
+    if not library.is_pandas():
+        return False
+    dtypes = set(native.dtypes.tolist())
+    if not all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in dtypes):
+        return False
+    if small or len(dtypes) > 1:
+        return small and (may_mix or len(dtypes) == 1)
+    return np.may_share_memory(native.iloc[:1].to_numpy(), native.iloc[:1, 0].to_numpy())
 
 
 def _from_columns(named: Mapping[Any, Any]) -> Source:

@@ -21,7 +21,7 @@ from gputree.data.cells import (
 )
 from gputree.data.literals import objects
 from gputree.data.schema import BOOLEAN, NUMBER
-from gputree.data.sources import as_column, as_frame, read_column
+from gputree.data.sources import as_column, as_frame, code_column, read_column
 from gputree.kernels.table import MAX_CLASSES, Array
 
 _NUMBERS = {bool, int, float, *(np.dtype(code).type for code in "?bhilqBHILQfd")}
@@ -131,7 +131,7 @@ def _classes(output: Any) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _coded_classes(output: Any) -> tuple[np.ndarray, np.ndarray]:
-    codes, values, _ = read_column(output, coded=True)
+    codes, values, _ = code_column(output)
     counts = np.bincount(np.add(codes, 1, dtype=np.intp), minlength=len(values) + 1)
     used = np.flatnonzero(counts[1:]).tolist()
     missing = [code for code in used if is_missing(values[code])]

@@ -214,7 +214,7 @@ class TreeModel(MultiOutputMixin, BaseEstimator):
                 rows = X.tocsr()
                 starts = range(0, X.shape[0], step)
                 return np.concatenate([self._route(rows[s : s + step], kernel) for s in starts])
-        table = encode_table(open_table(X), schema, type(self).__name__)
+        table = encode_table(open_table(X, schema.is_numeric), schema, type(self).__name__)
         return kernel(self._predicting_backend(table, forest.n_trees), forest, table)
 
     def _values(self, X: Any) -> Array:

@@ -180,7 +180,7 @@ class Ensemble(TreeModel):
             run = _sampling(plan.examples, plan.recipe)._replace(n_trees=forest.n_trees)
             if run.weights is not None:
                 run = run._replace(weights=run.weights.copy())  # they may be the user's array
-            seeds, runs = plan.seeds, (run,)
+            seeds, runs = plan.seeds, _merged([run])
             if earlier is not None:
                 forest, seeds = join([earlier.forest, forest]), np.append(earlier.seeds, seeds)
                 runs = _merged([*earlier.samplings, run])

@@ -30,7 +30,7 @@ def _whole(low: float, high: float = math.inf) -> Test:
 
 
 def _real(low: float, high: float = math.inf) -> Test:
-    return lambda value: (type(value) is float or isinstance(value, Real)) and low <= value <= high
+    return lambda value: isinstance(value, (float, Real)) and low <= float(value) <= high
 
 
 def _fraction(high: float) -> Test:

@@ -24,7 +24,7 @@ class Fitted(NamedTuple):
     max_features: int
     seeds: np.ndarray  # int64, one a tree
     samplings: tuple[Sampling, ...] = ()
-    oob_score: float | None = None
+    oob_score: Any = None  # a float, unless the user's own metric gives something else
     oob_values: np.ndarray | None = None  # oob_decision_function_ or oob_prediction_
 
     def pack(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:

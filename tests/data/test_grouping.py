@@ -1,0 +1,85 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from gputree.data.grouping import LevelTargets, group_levels, groups_without_own_target
+
+LEVELS = 2000
+
+
+def column(seed=0, rows=20_000):
+    rng = np.random.default_rng(seed)
+    return rng, rng.permutation(np.r_[np.arange(LEVELS), rng.integers(0, LEVELS, rows - LEVELS)])
+
+
+def group(levels, targets, n_classes=(), weights=None):
+    targets = targets.reshape(len(levels), -1)
+    return group_levels(LevelTargets(levels, LEVELS, targets, n_classes, weights))
+
+
+def purity(groups, truth):
+    counts = np.zeros((255, truth.max() + 1))
+    np.add.at(counts, (groups, truth), 1)
+    return counts.max(1).sum() / len(truth)
+
+
+@pytest.mark.parametrize("n_classes", [(2,), (7,), (100,), (3, 4)])
+def test_levels_of_different_classes_stay_apart(n_classes):
+    rng, levels = column()
+    truth = rng.integers(0, n_classes, (LEVELS, len(n_classes)))
+    groups = group(levels, truth[levels], n_classes)
+    assert groups.max() < 255
+    assert min(purity(groups, output) for output in truth.T) > 0.995
+
+
+@pytest.mark.parametrize(("offset", "scale"), [(0, 1), (1e9, 1), (0, 1e-200), (0, 1e308)])
+def test_regression_targets_at_any_scale(offset, scale):
+    rng, levels = column()
+    truth = rng.integers(0, 2, (LEVELS, 2))
+    groups = group(levels, offset + scale * truth[levels])
+    assert min(purity(groups, output) for output in truth.T) == 1
+
+
+def test_one_outlier_does_not_hide_the_other_targets():
+    rng, levels = column()
+    truth = rng.integers(0, 2, LEVELS)
+    y = truth[levels].astype(float)
+    y[0] = 1e12
+    assert purity(group(levels, y), truth) > 0.99
+
+
+@pytest.mark.parametrize("n_classes", [(), (5,)])
+def test_the_order_of_rows_changes_nothing(n_classes):
+    rng, levels = column()
+    y = rng.integers(0, 5, len(levels)) if n_classes else rng.normal(size=len(levels))
+    weights, order = rng.random(len(levels)), rng.permutation(len(levels))
+    assert_array_equal(
+        group(levels, y, n_classes, weights),
+        group(levels[order], y[order], n_classes, weights[order]),
+    )
+
+
+def test_weights_decide_a_levels_target():
+    rng, levels = column()
+    truth = rng.integers(0, 2, LEVELS)
+    y, weights = np.r_[truth[levels], 1 - truth[levels]], np.repeat([1, 0.01], len(levels))
+    assert purity(group(np.tile(levels, 2), y, (2,), weights), truth) == 1
+
+
+def test_frequent_levels_keep_their_own_groups_though_their_targets_agree():
+    levels = np.r_[np.arange(LEVELS), np.repeat([3, 4], 1000)]
+    groups = group(levels, np.zeros(len(levels)))
+    assert np.bincount(groups)[groups[[3, 4]]].tolist() == [1, 1]
+
+
+@pytest.mark.parametrize("n_classes", [(), (2,)])
+def test_a_row_left_out_learns_nothing_from_its_own_target(n_classes):
+    rng, levels = column(rows=6000)
+    y = rng.integers(0, 2, (len(levels), 1))
+    found = LevelTargets(levels, LEVELS, y, n_classes, None)
+    groups = group_levels(found)
+    honest = groups_without_own_target(found, groups)
+    alone = np.bincount(levels)[levels] == 1
+    assert_array_equal(np.isnan(honest), alone)
+    assert np.corrcoef(groups[levels], y[:, 0])[0, 1] > 0.4
+    assert abs(np.corrcoef(honest[~alone], y[~alone, 0])[0, 1]) < 0.05
