@@ -1,8 +1,10 @@
 """Lets one Python function compile for the CPU and for CUDA.
 
-A `portable` function is the same on both. A `primitive` has a version for each, which the
-backend supplies with `for_cpu` or `for_cuda`. Both kinds stay plain Python functions, so those
-with a body also run uncompiled, on numbers or on NumPy arrays.
+A `portable` function is the same on both. Any other that kernels call has a version for each,
+which the backend supplies with `for_cpu` or `for_cuda`. Both kinds stay plain Python functions, so
+they also run uncompiled, on numbers or on NumPy arrays.
+
+Inside kernels, arrays are flat pointers: they cost one register, and no check for negative indices.
 """
 
 import functools
@@ -10,7 +12,8 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
-from numba.extending import overload
+from numba import types
+from numba.extending import intrinsic, overload
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -36,6 +39,20 @@ def portable(function: Function) -> Function:
     return for_cpu(function)(function)
 
 
+def portable_call(function: Function) -> Function:
+    """Like `portable`, for a function too large to copy into each of its callers on the CPU."""
+    cuda_versions.append((function, function))
+    return for_cpu(function, inline=False)(function)
+
+
+@intrinsic
+def at(_: Any, pointer: Any, index: Any) -> Any:
+    """The pointer to an element."""
+    return pointer(pointer, types.int64), lambda _, builder, __, args: builder.gep(
+        *args[:1], args[1:]
+    )
+
+
 def mul(a: Any, b: Any) -> Any:
     """A float product that is never fused with a sum, as a GPU would fuse `a * b + c`."""
     return a * b
@@ -47,3 +64,22 @@ def bits_of(value: Any) -> Any:
 
 def float_of(bits: Any) -> Any:
     return np.int64(bits).view(np.float64)
+
+
+@portable
+def ordered(value: float) -> int:
+    """An integer that sorts as the float does."""
+    bits = bits_of(value)
+    return bits ^ ((bits >> 63) & 0x7FFFFFFFFFFFFFFF)
+
+
+@portable
+def from_ordered(key: Any) -> Any:
+    return float_of(key ^ ((key >> 63) & 0x7FFFFFFFFFFFFFFF))
+
+
+@portable
+def midpoint(below: float, above: float) -> float:
+    """A threshold that parts two values, even if they are neighbouring floats or infinite."""
+    middle = mul(below, 0.5) + mul(above, 0.5)
+    return middle if below <= middle < above else below

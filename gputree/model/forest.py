@@ -5,7 +5,7 @@ run of nodes. Links are relative, so trees can be sliced and joined without bein
 """
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -43,6 +43,11 @@ class Forest:
     @property
     def n_outputs(self) -> int:
         return len(self.n_classes) or self.stats.shape[1] - 2
+
+    @property
+    def width(self) -> int:
+        """Of a node's value."""
+        return sum(self.n_classes) or self.n_outputs
 
     @property
     def threshold(self) -> np.ndarray:
@@ -106,10 +111,20 @@ class Forest:
         return dataclasses.replace(self, offsets=number[self.offsets], **arrays)
 
 
-def join(forests: Sequence[Forest]) -> Forest:
+def join(forests: Sequence[Forest], for_each: Callable[..., Iterable[Any]] = map) -> Forest:
     """The trees of forests that share their features, classes and groups, in order."""
     if len(forests) == 1:
         return forests[0]
-    sizes = np.concatenate([[0], *(np.diff(forest.offsets) for forest in forests)])
-    arrays = {name: np.concatenate([getattr(f, name) for f in forests]) for name in NODE_ARRAYS}
-    return dataclasses.replace(forests[0], offsets=np.cumsum(sizes), **arrays)
+    offsets = np.cumsum(np.concatenate([[0], *(np.diff(forest.offsets) for forest in forests)]))
+    starts = np.cumsum([0, *(len(forest.rows) for forest in forests)])
+    arrays = {}
+    for name in NODE_ARRAYS:
+        parts = [getattr(forest, name) for forest in forests]
+        arrays[name] = np.empty((starts[-1], *parts[0].shape[1:]), np.result_type(*parts))
+
+    def copy(i: int) -> None:
+        for name, array in arrays.items():
+            array[starts[i] : starts[i + 1]] = getattr(forests[i], name)
+
+    list(for_each(copy, range(len(forests))))
+    return dataclasses.replace(forests[0], offsets=offsets, **arrays)

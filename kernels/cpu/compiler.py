@@ -7,7 +7,7 @@ import numba
 import numpy as np
 
 from gputree.kernels.caching import cache_on_disk
-from gputree.kernels.portable import bits_of, float_of, for_cpu, mul
+from gputree.kernels.portable import Function, bits_of, float_of, for_cpu, mul
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -35,3 +35,8 @@ def _bits_of(value: float) -> Any:
 @for_cpu(float_of)
 def _float_of(bits: int) -> Any:
     return np.int64(bits).view(np.float64)
+
+
+def on_cpu(function: Function) -> Function:
+    """Let CPU kernels call a function, which is inlined into them."""
+    return for_cpu(function)(function)

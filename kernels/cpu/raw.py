@@ -1,0 +1,83 @@
+"""Reads the raw table where it lies, whatever its columns' types and strides.
+
+Kernels see a *layout*, int64 (features, 3): each column's address, stride and type. So one
+compiled kernel serves every array and frame, and nothing is copied.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gputree.kernels import tables
+from gputree.kernels.cpu.compiler import kernel, on_cpu
+from gputree.kernels.cpu.instructions import load, pointers
+from gputree.kernels.portable import for_cpu
+from gputree.kernels.table import Array, Table
+
+_TYPES = {
+    np.dtype(name): code
+    for code, name in enumerate(["f4", "f8", "i8", "i4", "i2", "i1", "u8", "u4", "u2", "u1", "?"])
+}
+
+
+class Raw(NamedTuple):
+    layout: np.ndarray
+    n_rows: int
+
+
+def locate(table: Table) -> Raw:
+    """The table must outlive the result."""
+    layout = []
+    for block in table.blocks:
+        address, (step, column_step) = block.ctypes.data, block.strides
+        code = _TYPES[block.dtype]
+        layout += [(address + j * column_step, step, code) for j in range(block.shape[1])]
+    return Raw(np.array(layout, np.int64), table.n_rows)
+
+
+@for_cpu(tables.raw_value, inline=False)
+def _raw_value(raw: Raw, row: int, feature: int) -> float:
+    address = raw.layout[3 * feature] + row * raw.layout[3 * feature + 1]
+    code = raw.layout[3 * feature + 2]
+    if code == 0:
+        return load(address, np.float32) + 0.0
+    if code == 1:
+        return load(address, np.float64) + 0.0
+    if code == 2:
+        return np.float64(load(address, np.int64))
+    if code == 3:
+        return np.float64(load(address, np.int32))
+    if code == 4:
+        return np.float64(load(address, np.int16))
+    if code == 5:
+        return np.float64(load(address, np.int8))
+    if code == 6:
+        return np.float64(load(address, np.uint64))
+    if code == 7:
+        return np.float64(load(address, np.uint32))
+    if code == 8:
+        return np.float64(load(address, np.uint16))
+    return np.float64(load(address, np.uint8))
+
+
+@on_cpu
+def read_column(raw: Raw, feature: int, start: int, count: int, out: Array, out_step: int) -> None:
+    step, code = raw.layout[3 * feature + 1], raw.layout[3 * feature + 2]
+    first = raw.layout[3 * feature] + start * step
+    if code == 0:
+        for i in range(count):
+            out[i * out_step] = load(first + i * step, np.float32) + 0.0
+    elif code == 1:
+        for i in range(count):
+            out[i * out_step] = load(first + i * step, np.float64) + 0.0
+    else:
+        for i in range(count):
+            out[i * out_step] = tables.raw_value(raw, start + i, feature)
+
+
+@kernel
+def gather(raw: Raw, rows: np.ndarray, first_feature: int, out: np.ndarray) -> None:
+    source = pointers(raw)
+    for i in range(len(rows)):
+        for j in range(len(out)):
+            out[j, i] = tables.raw_value(source, rows[i], first_feature + j)

@@ -1,0 +1,49 @@
+"""Sorts one node's raw values: a merge sort with no unpredictable branch."""
+
+from gputree.kernels import tables
+from gputree.kernels.cpu.compiler import on_cpu
+from gputree.kernels.job import ROW, Job, Node, Work
+from gputree.kernels.portable import at, for_cpu
+from gputree.kernels.table import Array
+
+
+@on_cpu
+def _merge(source: Array, target: Array, n: int, start: int, middle: int, stop: int) -> None:
+    """Keys come first in each buffer, and their entries `n` further on."""
+    low, high, out = start, middle, start
+    if middle - start == stop - middle:
+        # Equal runs merge from both ends at once, which needs no test for a run's end.
+        last_low, last_high = middle - 1, stop - 1
+        for i in range(middle - start):
+            takes_high = source[high] < source[low]
+            taken = high if takes_high else low
+            target[start + i], target[n + start + i] = source[taken], source[n + taken]
+            low, high = low + 1 - takes_high, high + takes_high
+            takes_low = source[last_high] < source[last_low]
+            taken = last_low if takes_low else last_high
+            target[stop - 1 - i], target[n + stop - 1 - i] = source[taken], source[n + taken]
+            last_low, last_high = last_low - takes_low, last_high - 1 + takes_low
+        return
+    while low < middle and high < stop:
+        takes_high = source[high] < source[low]
+        taken = high if takes_high else low
+        target[out], target[n + out] = source[taken], source[n + taken]
+        low, high, out = low + 1 - takes_high, high + takes_high, out + 1
+    rest = low if low < middle else high
+    for i in range(stop - out):
+        target[out + i], target[n + out + i] = source[rest + i], source[n + rest + i]
+
+
+@for_cpu(tables.sort_entries)
+def _sort_entries(job: Job, node: Node, work: Work, feature: int) -> tuple[Array, Array]:
+    n = node.n
+    source, target = work.own.sorting, at(work.own.sorting, 2 * n)
+    for i in range(n):
+        source[i] = tables.sorting_key(job.bins, node.entries[i] & ROW, feature)
+        source[n + i] = node.entries[i]
+    width = 1
+    while width < n:
+        for start in range(0, n, 2 * width):
+            _merge(source, target, n, start, min(start + width, n), min(start + 2 * width, n))
+        source, target, width = target, source, 2 * width
+    return source, at(source, n)

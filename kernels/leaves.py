@@ -1,0 +1,28 @@
+"""What a leaf adds to a prediction."""
+
+import numpy as np
+
+from gputree.kernels.job import Trees
+from gputree.kernels.portable import at, portable
+from gputree.kernels.table import Array
+
+
+@portable
+def _add_shares(weights: Array, n_first: int, width: int, out: Array) -> None:
+    total = 0.0
+    for k in range(n_first):
+        total += weights[k]
+    for k in range(width):
+        out[k] += np.float64(weights[k]) / total
+
+
+@portable
+def add_leaf(trees: Trees, leaf: int, out: Array) -> None:
+    width = trees.width
+    if trees.whole:
+        _add_shares(at(trees.nodes.counts, leaf * width), trees.n_first, width, out)
+    elif trees.n_first > 0:
+        _add_shares(at(trees.nodes.stats, leaf * width), trees.n_first, width, out)
+    else:
+        for k in range(width):
+            out[k] += trees.nodes.stats[leaf * (width + 2) + 2 + k]

@@ -1,0 +1,70 @@
+"""Random draws as hashes of a key, so that no draw depends on the order of work.
+
+A root's key comes from its tree's seed, and a child's from its parent's key and its side.
+"""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from gputree.kernels.portable import mul, portable
+from gputree.kernels.table import Array
+
+SHUFFLES = 64
+# Streams of a node's key. Each feature has its own from FEATURES on.
+LEFT, RIGHT, ROWS, ORDER, FEATURES = range(5)
+
+
+@portable
+def derive(key: Any, stream: Any) -> Any:
+    """SplitMix64's output for a key and a counter, as an int64."""
+    z = np.uint64(key) + (np.uint64(stream) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return np.int64(z ^ (z >> np.uint64(31)))
+
+
+def derive_all(keys: Any, streams: Any) -> np.ndarray:
+    """`derive` on the host, where the wrapping of arrays raises no warning."""
+    return derive(*np.broadcast_arrays(np.atleast_1d(keys), streams))
+
+
+@portable
+def uniform(key: Any) -> Any:
+    """A float in [0, 1)."""
+    return mul(np.float64(key & (2**53 - 1)), 2.0**-53)
+
+
+@portable
+def drawn_row(key: int, draw: int, n_rows: int, weighted: bool, cumulative: Array) -> int:
+    """One draw of the bootstrap of the tree whose root has `key`."""
+    share = uniform(derive(derive(key, ROWS), draw))
+    if not weighted:
+        return np.int64(mul(share, np.float64(n_rows)))
+    low, high = 0, n_rows - 1
+    while low < high:
+        middle = (low + high) >> 1
+        if cumulative[middle] > share:
+            high = middle
+        else:
+            low = middle + 1
+    return low
+
+
+@functools.lru_cache(maxsize=4)
+def shuffles(n_features: int) -> np.ndarray:
+    keys = derive_all(0, np.arange(SHUFFLES * n_features)).reshape(SHUFFLES, n_features)
+    return np.argsort(keys, axis=1).astype(np.int32)
+
+
+@portable
+def drawn_feature(shuffles: Array, n_features: int, order: int, slot: int) -> int:
+    """The feature at `slot` in a node's own permutation; `order` is `derive(key, ORDER)`.
+
+    Two stock shuffles with a rotation between them need no memory for each node, and the rotation
+    makes every feature equally likely in every slot.
+    """
+    first, second = (order >> 40) & (SHUFFLES - 1), (order >> 48) & (SHUFFLES - 1)
+    turned = shuffles[first * n_features + slot] + (((order & (2**38 - 1)) * n_features) >> 38)
+    return shuffles[second * n_features + (turned if turned < n_features else turned - n_features)]

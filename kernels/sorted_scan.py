@@ -1,0 +1,49 @@
+"""Every threshold of a large node: sort its raw values, and scan them a table's worth at a time.
+
+Each row gets a cell of its own. The missing cell holds all that lies to the left of the page.
+"""
+
+import numpy as np
+
+from gputree.kernels import tables, team
+from gputree.kernels.job import MISSING, Job, Node, Work
+from gputree.kernels.portable import from_ordered, midpoint, portable_call
+from gputree.kernels.scan import BARRED, NO_SCORE, scan
+
+PAGE = MISSING
+
+
+@portable_call
+def search_sorted(job: Job, node: Node, work: Work, feature: int) -> tuple[float, float, int, bool]:
+    """The best score, its threshold and missing side, and whether any value is missing."""
+    keys, entries = tables.sort_entries(job, node, work, feature)
+    known = 0
+    for i in range(team.lane(), node.n, team.lanes()):
+        known += keys[i] != tables.NO_VALUE
+    known = team.total(known)
+    best, last, best_side = NO_SCORE, 0, 0
+    if keys[0] == keys[node.n - 1]:
+        return best, np.nan, 0, False
+    for side in range(2 if known < node.n else 1):
+        for i in range(known + team.lane(), node.n if side else 0, team.lanes()):
+            tables.deposit(job, node, entries[i], work.table, MISSING)
+        for first in range(0, known, PAGE):
+            count = min(PAGE, known - first)
+            for j in range(team.lane(), count, team.lanes()):
+                i = first + j
+                work.cells[j] = j + (BARRED if i + 1 < known and keys[i] == keys[i + 1] else 0)
+                tables.deposit(job, node, entries[i], work.table, j)
+            team.sync()
+            score, position = scan(job, node, work, work.table, work.cells, count, True)
+            if score > best:
+                best, last, best_side = score, first + position, side
+            tables.clear(job, node, work, work.table, count)
+            for j in range(team.lane(), count if first + count < known else 0, team.lanes()):
+                tables.deposit(job, node, entries[first + j], work.table, MISSING)
+        if team.lane() == 0:
+            work.cells[0] = MISSING
+        tables.clear(job, node, work, work.table, 1)
+    threshold = np.inf
+    if last + 1 < known:
+        threshold = midpoint(from_ordered(keys[last]), from_ordered(keys[last + 1]))
+    return best, threshold, best_side, known < node.n
