@@ -153,7 +153,7 @@ def _coded_classes(output: Any) -> tuple[np.ndarray, np.ndarray]:
         typed = np.array(classes.tolist())
         if typed.dtype.kind != "f" or not isinstance(classes[0], int):
             classes = typed
-    return classes, numbers.take(codes)
+    return classes, numbers.take(np.asarray(codes))
 
 
 def _side_by_side(columns: Sequence[np.ndarray]) -> np.ndarray:
