@@ -58,6 +58,9 @@ class Backend(Protocol):
     def map(self, function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
         """Call the function on each item, at once where that helps."""
 
+    def from_host(self, array: np.ndarray, dtype: Any) -> Array:
+        """A contiguous array that kernels can read."""
+
     def to_host(self, array: Array) -> np.ndarray: ...
 
     def load(self, table: Table, extra_bytes: int = 0) -> Any:

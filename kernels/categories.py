@@ -28,7 +28,9 @@ def _leader(job: Job, node: Node, work: Work, turn: int) -> int:
         return work.present[turn]
     if job.regression:
         return work.present[((node.key & 0xFFFF) + turn) % node.n_present]
-    remaining = mul(np.float64(node.weight), job.n_outputs * (2 * turn + 1) / (2 * MAX_ORDERS))
+    remaining = mul(
+        np.float64(node.weight), mul(np.float64(job.n_outputs * (2 * turn + 1)), 0.5 / MAX_ORDERS)
+    )
     k = 0
     while k < node.n_present - 1 and remaining >= node.sums[work.present[k]]:
         remaining -= node.sums[work.present[k]]

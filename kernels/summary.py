@@ -87,6 +87,11 @@ def total_weight(job: Job, sums: Array) -> int:
 
 
 @portable
+def real_total(job: Job, frame: Array, sums: Array) -> float:
+    return fixed_point.real_weight(job, frame, total_weight(job, sums))
+
+
+@portable
 def varies(job: Job, frame: Array, sums: Array, channel: int) -> bool:
     """Whether a value channel can tell one candidate from another."""
     return frame[2 + 2 * channel] != CONSTANT if job.regression else sums[channel] > 0
@@ -141,7 +146,7 @@ def record_leaf(job: Job, n: int, frame: Array, sums: Array, out: Nodes, index: 
 @portable
 def greatest_decrease(job: Job, frame: Array, sums: Array, tree_weight: float) -> float:
     """What a perfect split would gain, in the units of `min_impurity_decrease`, rounded up."""
-    weight = fixed_point.real_weight(job, frame, total_weight(job, sums))
+    weight = real_total(job, frame, sums)
     return mul(mul(weight / tree_weight, impurity(job, frame, sums)), 1 + 1e-9)
 
 

@@ -37,11 +37,6 @@ def _split_weights(
     return (weights > 0).astype(np.int32), None if drawn else weights
 
 
-def _copy(backend: Backend, array: np.ndarray, dtype: type) -> Array:
-    """Kernels compile for writable, contiguous arrays only."""
-    return backend.xp.asarray(np.require(array, dtype, ["C", "W", "A"]))
-
-
 def set_up(backend: Backend, examples: Examples, recipe: Recipe) -> tuple[Job, Rows]:
     xp, table = backend.xp, examples.table
     n_rows, n_features = table.n_rows, table.n_features
@@ -88,12 +83,12 @@ def set_up(backend: Backend, examples: Examples, recipe: Recipe) -> tuple[Job, R
         n_values=n_values,
         n_channels=n_values + extra,
         n_shares=n_outputs + extra,
-        labels=_copy(backend, labels, np.uint16),
+        labels=backend.from_host(labels, np.uint16),
         edges=xp.asarray(edges),
-        targets=_copy(backend, examples.targets if regression else nothing, np.float64),
+        targets=backend.from_host(examples.targets if regression else nothing, np.float64),
         target_unit=fixed_point.unit(total) if regression and not fractional else 1.0,
         fractional=bool(fractional),
-        weights=_copy(backend, nothing if weights is None else weights[None], np.float64),
+        weights=backend.from_host(nothing if weights is None else weights[:, None], np.float64),
         weight_stride=0,
         weight_unit=fixed_point.unit(total) if fractional else 1.0,
         wide=bool(regression or fractional),

@@ -33,6 +33,9 @@ class CpuBackend:
     def map(self, function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
         return self._threads.map(function, items)
 
+    def from_host(self, array: np.ndarray, dtype: Any) -> Array:
+        return np.require(array, dtype, ["C", "W", "A"])  # any other kind would compile anew
+
     def to_host(self, array: Array) -> np.ndarray:
         return array
 

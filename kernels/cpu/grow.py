@@ -140,8 +140,7 @@ def grow(job_arrays: Job, work_arrays: Work, task_arrays: Task, out_arrays: Node
             _summarize(job, task, entries, n, weights)
             summary.record_leaf(job, n, task.frame, task.sums, out, index)
             if depth == 0:
-                weight = summary.total_weight(job, task.sums)
-                task.tree_weights[tree] = fixed_point.real_weight(job, task.frame, weight)
+                task.tree_weights[tree] = summary.real_total(job, task.frame, task.sums)
             tree_weight = task.tree_weights[tree]
             splits = summary.is_open(job, n, depth, task.frame, task.sums, tree_weight)
             if splits:

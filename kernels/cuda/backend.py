@@ -1,0 +1,146 @@
+"""The backend protocol, on CuPy arrays, and the plan of device memory."""
+
+import contextlib
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+from types import ModuleType
+from typing import Any
+
+import cupy as cp
+import numpy as np
+
+from gputree.kernels.backend import Needs, empty_nodes
+from gputree.kernels.cuda import frontier, predict, quantize, roots, transfer
+from gputree.kernels.cuda.transfer import Matrix
+from gputree.kernels.cuda.tuning import TUNING
+from gputree.kernels.cuda.warp import WARP
+from gputree.kernels.job import CELLS, Job, Nodes, Trees
+from gputree.kernels.portable import ordered
+from gputree.kernels.table import Array, Table
+
+_SAMPLE_CELLS = 1 << 20  # gathered and sorted at a time
+_held: weakref.WeakKeyDictionary[Any, dict[int, Trees]] = weakref.WeakKeyDictionary()
+
+
+def check_device() -> None:
+    """Raise unless a kernel compiles and runs."""
+    one = cp.zeros(CELLS)
+    quantize.choose_cuts(1, WARP, one, 1, 1, cp.empty(CELLS), cp.empty(1, np.uint8))
+    one.get()
+
+
+def _mib(size: int) -> str:
+    return f"{size:,} bytes ({size / 2**20:,.1f} MiB)"
+
+
+class CudaBackend:
+    name = "cuda"
+    xp: ModuleType = cp
+
+    def __init__(self, n_threads: int, budget: int | None = None) -> None:
+        self._n_threads, self._budget = n_threads, budget
+        self._pool = cp.get_default_memory_pool()
+        self._used_before = self._spare = 0
+
+    @contextlib.contextmanager
+    def running(self, work: float) -> Iterator[None]:
+        """Kernels run on the default stream, after whatever the caller's stream holds."""
+        if (stream := cp.cuda.get_current_stream()).ptr:
+            stream.synchronize()
+        self._used_before = self._pool.used_bytes()
+        try:
+            with cp.cuda.Stream.null:
+                yield
+        finally:
+            cp.cuda.Stream.null.synchronize()
+            self._pool.free_all_blocks()
+
+    def _available(self) -> int:
+        pool = self._pool
+        free = cp.cuda.runtime.memGetInfo()[0] + pool.free_bytes()
+        if limit := pool.get_limit():
+            free = min(free, limit - pool.used_bytes())
+        if self._budget is not None:
+            free = min(free, self._budget - (pool.used_bytes() - self._used_before))
+        return int(free)
+
+    def map(self, function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+        return [*map(function, items)]
+
+    def from_host(self, array: np.ndarray, dtype: Any) -> Array:
+        return transfer.upload(array, dtype, self._n_threads)
+
+    def to_host(self, array: Array) -> np.ndarray:
+        return transfer.download(array, self._n_threads)
+
+    def load(self, table: Table, extra_bytes: int = 0) -> Matrix:
+        needed, available = transfer.copied_bytes(table) + extra_bytes, self._available()
+        if needed > available:
+            raise MemoryError(
+                f"a table of {table.n_rows:,} x {table.n_features:,} needs {_mib(needed)} of GPU "
+                f"memory, but only {_mib(available)} are available"
+                + ("" if self._budget is None else " within memory_budget")
+                + '; use fewer rows or backend="numpy"'
+            )
+        return transfer.load(table, self._n_threads)
+
+    def feature_groups(self, n_features: int, n_rows: int) -> list[range]:
+        step = max(1, min(_SAMPLE_CELLS, self._available() // 64) // n_rows)
+        return [range(start, min(start + step, n_features)) for start in range(0, n_features, step)]
+
+    def gather(self, raw: Matrix, rows: Array, features: range) -> Array:
+        out = cp.empty((len(features), len(rows)))
+        quantize.gather.each(out.size, raw, rows, len(rows), features.start, len(features), out)
+        return out
+
+    def choose_cuts(self, samples: Array, n_bins: int, cuts: Array, complete: Array) -> None:
+        quantize.choose_cuts(len(samples), WARP, samples, samples.shape[1], n_bins, cuts, complete)
+
+    def quantize(self, raw: Matrix, cuts: Array, counts: Array, codes: Array) -> Array:
+        keys = cp.full((raw.n_features, CELLS, 2), int(ordered(-np.inf)), np.int64)
+        tiles = -(-raw.n_features // quantize.TILE_FEATURES) * -(-raw.n_rows // quantize.TILE_ROWS)
+        quantize.quantize(tiles, quantize.THREADS, raw, cuts, counts, codes, codes.shape[1], keys)
+        quantize.to_floats.each(keys.size, keys, keys.size)
+        return keys.view(np.float64)
+
+    def draw(self, keys: np.ndarray, n_rows: int, draws: int, cumulative: Array) -> Array:
+        counts, n = cp.zeros((len(keys), n_rows), np.int32), len(keys)
+        roots.draw.each(
+            n * draws, cp.asarray(keys), n, draws, n_rows, len(cumulative) > 0, cumulative, counts
+        )
+        return counts
+
+    def trees_at_once(self, job: Job, needs: Needs) -> int:
+        """Plans for the largest trees that could grow, and keeps an eighth for scratch."""
+        available = self._available()
+        self._spare = available // 8
+        record = sum(array.nbytes for array in empty_nodes(np, job, 1))
+        # Each node is held twice while it is numbered, and half of them can be in one level.
+        each = needs.nodes * (2 * record + 24 + frontier.node_bytes(job) // 2)
+        each += needs.row_bytes * needs.n_rows
+        each += needs.entries * (16 + 4 * TUNING.stored_bytes_per_row + 32 * job.sort_always)
+        fitting = (available - 2 * self._spare) // each
+        return max(1, min(fitting, TUNING.batch_entries // needs.entries))
+
+    def plant(
+        self, job: Job, keys: np.ndarray, counts: Array, entries: int
+    ) -> frontier.CudaFrontier:
+        return frontier.plant(job, keys, counts, entries, self._spare)
+
+    def hold(self, owner: Any, trees: Trees) -> Trees:
+        copies, device = _held.setdefault(owner, {}), cp.cuda.runtime.getDevice()
+        if device not in copies:
+            nodes = Nodes(*(self.from_host(array, array.dtype) for array in trees.nodes))
+            copies[device] = trees._replace(nodes=nodes, offsets=cp.asarray(trees.offsets))
+        return copies[device]
+
+    def predict(self, trees: Trees, raw: Matrix, skip: Array | None, sums: Array) -> None:
+        skipped = cp.empty(0, np.int32) if skip is None else skip
+        predict.predict.each(
+            raw.n_rows, trees, len(trees.offsets) - 1, raw, skip is not None, skipped, sums
+        )
+
+    def apply(self, trees: Trees, raw: Matrix) -> Array:
+        leaves = cp.empty((raw.n_rows, len(trees.offsets) - 1), np.int64)
+        predict.apply.each(raw.n_rows, trees, leaves.shape[1], raw, leaves)
+        return leaves

@@ -1,0 +1,91 @@
+"""How CUDA kernels are compiled and launched. The one module that imports Numba-CUDA.
+
+Arrays reach a kernel as bare addresses: Numba spends tens of microseconds on each array that it
+marshals itself, which would be most of a level's time.
+"""
+
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import cupy as cp
+import numpy as np
+from numba import cuda
+from numba.cuda import extending, libdevice, types
+
+from gputree.kernels import portable
+from gputree.kernels.caching import cache_on_disk
+from gputree.kernels.portable import Function
+
+__all__ = ["Kernel", "cuda", "for_cuda", "intrinsic", "libdevice", "on_cuda", "types"]
+
+vars(np).setdefault("row_stack", np.vstack)  # Numba-CUDA 0.30 needs it; NumPy 2.5 dropped it
+intrinsic = extending.intrinsic
+_SCALARS = {bool: types.boolean, int: types.int64, float: types.float64}
+_lock = threading.Lock()
+
+
+def for_cuda(name: Any) -> Callable[[Function], Function]:
+    def decorate(body: Function) -> Function:
+        portable.cuda_versions.append((name, body))
+        return body
+
+    return decorate
+
+
+def on_cuda(function: Function) -> Function:
+    """Let CUDA kernels call a function."""
+    return for_cuda(function)(function)
+
+
+class Address(int):
+    """Where a device array starts. It keeps the array alive."""
+
+    array: cp.ndarray
+
+
+def addresses(value: Any) -> Any:
+    """A launch argument with addresses for its arrays. Doing this once saves it at each launch."""
+    if isinstance(value, cp.ndarray):
+        address = Address(value.data.ptr)
+        address.array = value
+        return address
+    if isinstance(value, tuple):
+        return type(value)(*map(addresses, value))
+    return value
+
+
+def _type_of(value: Any) -> Any:
+    if isinstance(value, Address):
+        return types.CPointer(getattr(types, value.array.dtype.name))
+    if isinstance(value, tuple):
+        return types.BaseTuple.from_types([*map(_type_of, value)], type(value))
+    return _SCALARS[type(value)]
+
+
+class Kernel:
+    """Compiles at its first launch on a kind of GPU, whose argument types all others must have."""
+
+    def __init__(self, function: Callable[..., None], **options: Any) -> None:
+        self._function, self._options = function, options
+        self._compiled: dict[int, Any] = {}
+
+    def _compile(self, arguments: list[Any]) -> Any:
+        with _lock:
+            while portable.cuda_versions:
+                portable.register(extending.overload, *portable.cuda_versions.pop())
+            dispatcher = cuda.jit(**self._options)(self._function)
+            cache_on_disk(dispatcher)
+            return dispatcher.compile(tuple(map(_type_of, arguments)))
+
+    def __call__(self, blocks: int, threads: int, *given: Any, shared: int = 0) -> None:
+        arguments = [*map(addresses, given)]
+        device = cp.cuda.runtime.getDevice()
+        if device not in self._compiled:
+            self._compiled[device] = self._compile(arguments)
+        if blocks:
+            self._compiled[device].launch(arguments, (blocks, 1, 1), (threads, 1, 1), 0, shared)
+
+    def each(self, count: int, *given: Any) -> None:
+        """Launch a thread for each of `count` items."""
+        self(-(-count // 256), 256, *given)

@@ -1,0 +1,63 @@
+"""Cuts and bins. A warp cuts one feature's sample; a thread bins one cell."""
+
+import numpy as np
+
+from gputree.kernels import cuts as cutting
+from gputree.kernels import tables, team
+from gputree.kernels.cuda.compiler import Kernel, cuda
+from gputree.kernels.cuda.transfer import Matrix
+from gputree.kernels.cuda.warp import atomic_max, thread_number
+from gputree.kernels.job import CELLS
+from gputree.kernels.portable import at, bits_of, from_ordered, ordered
+from gputree.kernels.table import Array
+
+TILE_FEATURES = 8  # a 32-byte sector of a float32 row
+TILE_ROWS = 1024
+THREADS = 256
+
+
+@Kernel
+def gather(raw: Matrix, rows: Array, n_rows: int, first: int, n_features: int, out: Array) -> None:
+    cell = thread_number()
+    if cell < n_rows * n_features:
+        out[cell] = tables.raw_value(raw, rows[cell % n_rows], first + cell // n_rows)
+
+
+@Kernel
+def choose_cuts(samples: Array, size: int, n_bins: int, cuts: Array, complete: Array) -> None:
+    j = np.int64(cuda.blockIdx.x)
+    done = cutting.choose_cuts(at(samples, j * size), size, n_bins, at(cuts, j * CELLS))
+    if team.lane() == 0:
+        complete[j] = done
+
+
+@Kernel
+def quantize(
+    raw: Matrix, cuts: Array, counts: Array, codes: Array, stride: int, bounds: Array
+) -> None:
+    """A block owns a tile. `bounds` holds ordered integers, as float maxima would need a loop."""
+    across = (raw.n_features + TILE_FEATURES - 1) // TILE_FEATURES
+    tile, thread = np.int64(cuda.blockIdx.x), np.int64(cuda.threadIdx.x)
+    feature = tile % across * TILE_FEATURES + thread % TILE_FEATURES
+    if feature >= raw.n_features:
+        return
+    first = tile // across * TILE_ROWS
+    stop = min(first + TILE_ROWS, raw.n_rows)
+    for row in range(first + thread // TILE_FEATURES, stop, THREADS // TILE_FEATURES):
+        value, code = tables.raw_value(raw, row, feature), 0
+        for shift in range(8):
+            code = cutting.narrow(at(cuts, feature * CELLS), code, 128 >> shift, value)
+        codes[row * stride + feature] = cutting.code_of(code, value)
+        if counts[row] and value == value:
+            extremes = at(bounds, 2 * (feature * CELLS + code))
+            # A plain read may be stale, but maxima only rise, and it spares most of the atomics.
+            if ordered(-value) > extremes[0]:
+                atomic_max(extremes, ordered(-value))
+            if ordered(value) > extremes[1]:
+                atomic_max(at(extremes, 1), ordered(value))
+
+
+@Kernel
+def to_floats(keys: Array, size: int) -> None:
+    if thread_number() < size:
+        keys[thread_number()] = bits_of(from_ordered(keys[thread_number()]))

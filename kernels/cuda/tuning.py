@@ -1,0 +1,23 @@
+"""Every size that tunes the GPU's speed. None of them shapes a tree."""
+
+import dataclasses
+
+
+@dataclasses.dataclass
+class Tuning:
+    tile_rows: int = 1024  # that one warp sums or partitions; at most 32 for each lane
+    large_rows: int = 2048  # a larger node has its histogram built by whole blocks and stored,
+    stored_bytes_per_row: int = 8  # unless that histogram would outweigh this
+    span_rows: int = 8192  # that one such block counts
+    histogram_threads: int = 512
+    histogram_bytes: int = 32 << 10  # of shared memory for that block
+    search_warps: int = 32  # that each multiprocessor is given; each is a block
+    search_items: int = 1 << 16  # with fewer nodes than this, several warps share one's features
+    table_bytes: int = 4 << 10  # of the tables that a warp fills in one pass; at least one
+    shared_table_bytes: int = 24 << 10  # a larger table lives in global memory
+    batch_entries: int = 1 << 29
+    copy_bytes: int = 4 << 20  # that a host thread moves through pinned memory at a time
+    copy_threads: int = 8
+
+
+TUNING = Tuning()

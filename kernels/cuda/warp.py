@@ -1,0 +1,157 @@
+"""`team` and the float primitives on the GPU, where a team is a warp."""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+
+from gputree.kernels import portable, team
+from gputree.kernels.cuda.compiler import cuda, for_cuda, intrinsic, libdevice, on_cuda, types
+from gputree.kernels.portable import at
+from gputree.kernels.table import Array
+
+WARP = 32
+ALL = 0xFFFFFFFF
+
+
+@intrinsic
+def atomic_add(_: Any, pointer: Any, amount: Any) -> Any:
+    """Returns the old value."""
+    return pointer.dtype(pointer, pointer.dtype), lambda _, builder, __, args: builder.atomic_rmw(
+        "add", *args, "monotonic"
+    )
+
+
+@intrinsic
+def atomic_max(_: Any, pointer: Any, value: Any) -> Any:
+    return pointer.dtype(pointer, pointer.dtype), lambda _, builder, __, args: builder.atomic_rmw(
+        "max", *args, "monotonic"
+    )
+
+
+@intrinsic
+def pointer_to(_: Any, memory: Any, dtype: Any) -> Any:
+    """The start of a shared array, or a pointer, as a pointer to another type."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        start = args[0]
+        if not isinstance(start.type, ir.PointerType):
+            start = context.make_array(memory)(context, builder, start).data
+        return builder.bitcast(start, context.get_value_type(signature.return_type))
+
+    return types.CPointer(dtype.instance_type)(memory, dtype), build
+
+
+@on_cuda
+def thread_number() -> int:
+    return np.int64(cuda.blockIdx.x) * cuda.blockDim.x + cuda.threadIdx.x
+
+
+@on_cuda
+def add_words(words: Array, amount: int, wide: bool) -> None:
+    """A 64-bit add as two of 32, which shared memory does without a compare-and-swap loop."""
+    low = np.uint32(amount)
+    before = atomic_add(words, low)
+    if wide:
+        high = np.uint32((amount >> 32) + (np.uint32(before + low) < low))
+        if high:
+            atomic_add(at(words, 1), high)
+
+
+@on_cuda
+def ballot(flag: bool) -> int:
+    return np.int64(np.uint32(cuda.ballot_sync(ALL, flag)))
+
+
+@on_cuda
+def count_ones(mask: int) -> int:
+    return np.int64(cuda.popc(np.uint32(mask)))
+
+
+@on_cuda
+def of_lane(value: int, lane: int) -> int:
+    return cuda.shfl_sync(ALL, value, np.int32(lane))
+
+
+@for_cuda(portable.mul)
+def _mul(a: float, b: float) -> float:
+    return libdevice.dmul_rn(a, b)
+
+
+@for_cuda(portable.bits_of)
+def _bits_of(value: float) -> int:
+    return libdevice.double_as_longlong(value)
+
+
+@for_cuda(portable.float_of)
+def _float_of(bits: int) -> float:
+    return libdevice.longlong_as_double(bits)
+
+
+@for_cuda(team.lane)
+def _lane() -> Any:
+    return np.int64(cuda.threadIdx.x) & (WARP - 1)
+
+
+@for_cuda(team.lanes)
+def _lanes() -> int:
+    return WARP
+
+
+@for_cuda(team.sync)
+def _sync() -> None:
+    cuda.syncwarp(ALL)
+
+
+@for_cuda(team.running_sum)
+def _running_sum(value: int) -> int:
+    for shift in range(5):
+        earlier = cuda.shfl_up_sync(ALL, value, np.int32(1 << shift))
+        value += earlier if team.lane() >= 1 << shift else 0
+    return value
+
+
+@for_cuda(team.of_last)
+def _of_last(value: int) -> int:
+    return of_lane(value, WARP - 1)
+
+
+@for_cuda(team.total)
+def _total(value: int) -> int:
+    for shift in range(5):
+        value += cuda.shfl_xor_sync(ALL, value, np.int32(1 << shift))
+    return value
+
+
+@for_cuda(team.greatest)
+def _greatest(value: int) -> int:
+    for shift in range(5):
+        value = max(value, cuda.shfl_xor_sync(ALL, value, np.int32(1 << shift)))
+    return value
+
+
+@for_cuda(team.winner)
+def _winner(score: float, position: int) -> tuple[float, Any]:
+    place = np.int32(position)
+    for shift in range(5):
+        other = cuda.shfl_xor_sync(ALL, score, np.int32(1 << shift))
+        other_place = cuda.shfl_xor_sync(ALL, place, np.int32(1 << shift))
+        if other > score or (other == score and other_place < place):
+            score, place = other, other_place
+    return score, np.int64(place)
+
+
+@for_cuda(team.tally)
+def _tally(flag: bool) -> tuple[int, int]:
+    mask = ballot(flag)
+    return count_ones(mask & ((1 << team.lane()) - 1)), count_ones(mask)
+
+
+@for_cuda(team.add)
+def _add(sums: Array, index: int, amount: int, wide: bool) -> None:
+    add_words(pointer_to(at(sums, index), np.uint32), amount, wide)
+
+
+@for_cuda(team.raise_to)
+def _raise_to(maxima: Array, index: int, value: int) -> None:
+    atomic_max(at(maxima, index), value)
