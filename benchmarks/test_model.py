@@ -1,4 +1,4 @@
-"""Work on a fitted model: the pruning path, saving and loading. Both libraries get the same trees."""
+"""The pruning path, saving and loading. Both libraries get the same trees."""
 
 import functools
 import itertools
