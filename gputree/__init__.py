@@ -18,6 +18,8 @@ _HOMES = {
     "RandomForestRegressor": "estimators.forests",
     "export_graphviz": "export.graphviz",
     "export_text": "export.text",
+    "impurity": "measures",
+    "information_gain": "measures",
     "load": "model_file",
     "plot_tree": "export.plot",
 }

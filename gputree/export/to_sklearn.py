@@ -49,12 +49,30 @@ def _check_columns(forest: Forest, schema: Schema) -> None:
             )
 
 
+def _cuts_too_fine(forest: Forest, nodes: np.ndarray) -> np.ndarray:
+    """Which of these splits have no float32 between their threshold and an ancestor's."""
+    thresholds = forest.threshold[nodes]
+    nearest = thresholds.astype(np.float32)
+    floor = np.where(nearest > thresholds, np.nextafter(nearest, -np.inf), nearest)
+    keys = forest.feature[nodes] << 32 | floor.view(np.uint32)
+    order = np.argsort(keys, kind="stable")
+    last = np.arange(len(forest.splits)) + forest.right  # becomes each subtree's last node
+    while not np.array_equal(further := last[last], last):
+        last = further
+    found = np.zeros(len(nodes), bool)
+    earlier, later = order[:-1], order[1:]
+    found[later] = (keys[earlier] == keys[later]) & (nodes[later] <= last[nodes[earlier]])
+    return found
+
+
 def _check_thresholds(forest: Forest, schema: Schema, is_float64: np.ndarray) -> None:
     is_wide = np.array([not np.can_cast(dtype, np.float32) for dtype in schema.dtypes])
     wide = np.isfinite(forest.threshold) & is_wide[forest.feature]
     features, thresholds = forest.feature[wide], forest.threshold[wide]
     size = np.abs(thresholds)
     lost = (size >= 2**24) | ((size > 0) & (size < np.finfo(np.float32).tiny))
+    if not lost.any():
+        lost = _cuts_too_fine(forest, np.flatnonzero(wide))
     if lost.any():
         raise ValueError(
             f"scikit-learn rounds its input to float32, which cannot hold the thresholds of "

@@ -37,7 +37,7 @@ def hard_rows(model, X):
     tree = getattr(model, "estimators_", [model])[0]
     splits = np.flatnonzero(np.isfinite(tree.tree_.threshold) & (tree.tree_.feature >= 0))
     reaching = X[tree.decision_path(X).toarray().argmax(0)[splits]]
-    on = tree.tree_.threshold[splits].astype(X.dtype)
+    on = tree.tree_.threshold[splits].clip(-1e38, 1e38).astype(X.dtype)
     parts = [X, np.where(np.random.default_rng(1).random(X.shape) < 0.3, np.nan, X)]
     for values in (on, np.nextafter(on, np.inf), np.nextafter(on, -np.inf)):
         parts.append(reaching.copy())
@@ -108,6 +108,13 @@ def test_sklearn_twin_keeps_names_and_decimals_on_their_side(criterion):
 def test_sklearn_twin_is_refused_with_the_reason(column, reason):
     model = gt.DecisionTreeClassifier().fit(pd.DataFrame({"v": column}), np.arange(40) >= 20)
     with pytest.raises(ValueError, match=f"{reason}.*column 'v'"):
+        model.to_sklearn()
+
+
+def test_sklearn_twin_is_refused_where_float32_cannot_reach_a_leaf():
+    X = np.r_[0:400, 400 + np.arange(1, 4) * 1e-9][:, None]
+    model = gt.DecisionTreeClassifier(max_bins=None).fit(X, np.arange(403) == 401)
+    with pytest.raises(ValueError, match="float32"):
         model.to_sklearn()
 
 

@@ -97,13 +97,13 @@ def test_wide_and_pruned_models_survive(path):
 
 def test_a_loaded_forest_goes_on_growing(path):
     X, y = frame()
-    options = {"class_weight": {0: 2, 1: 0.5, 2: 1}, "oob_score": True, "random_state": 3}
-    model = gt.RandomForestClassifier(25, warm_start=True, **options).fit(X, y)
+    options = {"class_weight": {0: 1.2, 1: 0.9, 2: 1}, "oob_score": True, "random_state": 3}
+    model = gt.RandomForestClassifier(35, warm_start=True, **options).fit(X, y)
     loaded = assert_survives(model, path, X)
     assert loaded.oob_score_ == model.oob_score_
     assert_equal(loaded.estimators_samples_, model.estimators_samples_)
     for forest in (model, loaded):
-        forest.set_params(n_estimators=27).fit(X, y)
+        forest.set_params(n_estimators=37).fit(X, y)
     assert_array_equal(loaded.predict_proba(X), model.predict_proba(X))
 
 
