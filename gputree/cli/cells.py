@@ -1,0 +1,213 @@
+"""What kind of values a column holds, and its cells as that kind.
+
+A cell that is not of its column's kind is an error: it never turns into a gap, and never turns
+its column into text.
+"""
+
+import enum
+import re
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+
+import duckdb
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gputree.cli.source import Column, Source, Spelling, literal
+
+
+class Kind(enum.Enum):
+    NUMBER = "number"
+    BOOLEAN = "true or false"
+    DATE = "date"
+    TEXT = "text"
+    EMPTY = "empty"
+    STORED = "as stored"
+
+
+_STORED_KINDS = {
+    r"u?(tiny|small|big|huge)int|u?integer|float|double|decimal": Kind.NUMBER,
+    r"boolean": Kind.BOOLEAN,
+    r"date|timestamp.*": Kind.DATE,
+    r"varchar|enum|uuid|time": Kind.TEXT,
+    r'"?null"?': Kind.EMPTY,
+}
+_SQL_TYPES = {Kind.NUMBER: "DOUBLE", Kind.BOOLEAN: "BOOLEAN", Kind.DATE: "TIMESTAMP"}
+_CODE = r"0\d+|\d+(_\d+)+"  # digits that would lose their spelling as a number
+_ISO_DATE = r"\d{4}[-/]\d\d?[-/]\d\d?([ T].*)?"
+# These two make a column of 1.234,5 or of 31/01/2024 an error that asks for its format.
+_LIKE_NUMBER = (
+    r"[-+(\x{2212}\p{Sc}\pZ]{0,3}\pN[\pN.,'\pZ]*([-)%\p{Sc}]{1,2}|\pZ[\pL°]{1,4}|\.\d+\pL{1,4})?"
+)
+_LIKE_DATE = r"(\d\d?[-/. ](\d\d?|\pL{3,9})[-/. ]|\pL{3,9} \d\d?,? )\d{4}( .*)?|\d\d?/\d\d?/\d\d"
+_FAILED = "unreadable cell in "
+_ADVICE = {
+    Kind.NUMBER: "--missing for a gap's marker, --decimal or --thousands for another notation",
+    Kind.BOOLEAN: "--missing for a gap's marker",
+    Kind.DATE: "--missing for a gap's marker, --date-format for a notation such as %d/%m/%Y",
+}
+
+
+class BadCellError(ValueError):
+    def __init__(self, message: str, column: Column) -> None:
+        super().__init__(message)
+        self.column = column
+
+
+def stored_kind(column: Column) -> Kind:
+    for pattern, kind in _STORED_KINDS.items():
+        if re.fullmatch(pattern, column.stored):
+            return kind
+    raise ValueError(
+        f"Column {column.name!r} holds {column.stored} values, which a tree cannot split. "
+        "Leave it out with --drop."
+    )
+
+
+def infer_kinds(
+    source: Source, columns: Sequence[Column], n_rows: int | None = None
+) -> dict[Column, Kind]:
+    """The kinds of a CSV's columns, from its first `n_rows` or from all of them."""
+    if not columns:
+        return {}
+    spelling = source.spelling
+    limit = f"LIMIT {n_rows}" if n_rows else ""
+    number, date = _number("cell", spelling), _date("cell", spelling)
+    numeric = f"{number} IS NOT NULL OR regexp_full_match(cell, {literal(_LIKE_NUMBER)})"
+    dated = f"{date} IS NOT NULL OR regexp_full_match(cell, {literal(_LIKE_DATE)})"
+    # Most cells or most distinct values will do: numbers may be rarer than a marker such as "?".
+    most = "(2 * sum(n * ({0})::INT) > sum(n) OR 2 * count_if({0}) > count(*))".format
+    query = f"""
+        WITH chosen AS (SELECT {", ".join(c.sql for c in columns)} FROM {source.rows} {limit}),
+        counted AS (
+            SELECT name, raw, count(*) AS n
+            FROM chosen UNPIVOT (raw FOR name IN (COLUMNS(*))) GROUP BY ALL
+        )
+        SELECT name, CASE
+            WHEN bool_and({_boolean("cell")} IS NOT NULL) THEN 'BOOLEAN'
+            WHEN {most(dated)} THEN 'DATE'
+            WHEN bool_or(regexp_full_match(cell, {literal(_CODE)}))
+                AND bool_and({number} = floor({number})) THEN 'TEXT'
+            WHEN {most(numeric)} THEN 'NUMBER'
+            ELSE 'TEXT' END
+        FROM (SELECT name, trim(raw) AS cell, n FROM counted)
+        WHERE NOT {_is_missing("cell", spelling)} GROUP BY name
+    """
+    with source.explaining():
+        found = dict(source.connection.execute(query).fetchall())
+    return {column: Kind[found.get(column.sql, "EMPTY")] for column in columns}
+
+
+class Selection:
+    """Columns of a file, each converted to a kind. In `no_codes`, a cell such as 007 is bad."""
+
+    def __init__(
+        self,
+        source: Source,
+        kinds: Sequence[tuple[Column, Kind]],
+        no_codes: Collection[Column] = (),
+    ) -> None:
+        self.source = source
+        self.kinds = kinds
+        self.no_codes = no_codes
+
+    def batches(self, n_rows: int) -> Iterator[pa.RecordBatch]:
+        """At least one batch, in the file's order, with a column for each of `kinds`."""
+        cells = ", ".join(
+            f"{self._converted(column, kind, f'error({literal(_FAILED + str(place))})')} v{place}"
+            for place, (column, kind) in enumerate(self.kinds)
+        )
+        with self.source.explaining(), self._locating():
+            result = self.source.connection.sql(f"SELECT {cells} FROM {self.source.rows}")
+            reader = result.to_arrow_reader(n_rows)
+            yield next(reader, pa.RecordBatch.from_pylist([], reader.schema))
+            yield from reader
+
+    def _converted(self, column: Column, kind: Kind, otherwise: str) -> str:
+        cell, spelling = column.sql, self.source.spelling
+        if kind is Kind.TEXT:
+            return f"{cell}::VARCHAR"
+        if kind is Kind.STORED:
+            return cell
+        if column.stored != "varchar":
+            if kind is Kind.NUMBER and column.stored in ("float", "double"):
+                return f"nullif({cell}, 'NaN')"
+            exact = kind is Kind.NUMBER and column.stored.endswith(("bigint", "integer"))
+            return cell if exact else f"{cell}::{_SQL_TYPES[kind]}"
+        gap = f"CASE WHEN NOT {_is_missing(cell, spelling)} THEN {otherwise} END"
+        if kind is not Kind.NUMBER:
+            value = _date(f"trim({cell})", spelling) if kind is Kind.DATE else _boolean(cell)
+            return f"coalesce({value}, {gap})"
+        number = _number(cell, spelling)
+        value = f"coalesce({number}, {_boolean(cell)}::DOUBLE, {gap})"
+        for marker in spelling.missing:
+            if re.fullmatch(r"[-+]?([\d.]+|inf)", marker):  # so that -999 also covers -999.0
+                value = f"if({number} = TRY_CAST({literal(marker)} AS DOUBLE), NULL, {value})"
+        if column in self.no_codes:  # a cheap test that every code passes
+            code = f"{cell} >= '00' AND {cell} < '0:' OR contains({cell}, '_')"
+            value = f"if({code}, {otherwise}, {value})"
+        return value
+
+    @contextmanager
+    def _locating(self) -> Iterator[None]:
+        try:
+            yield
+        except (duckdb.Error, OSError) as error:
+            failed = re.search(rf"Error: {_FAILED}(\d+)$", str(error))
+            if not failed:
+                raise
+            raise self._bad_cell(*self.kinds[int(failed[1])]) from error
+
+    def _bad_cell(self, column: Column, kind: Kind) -> BadCellError:
+        # A bad cell is the only one whose value depends on what stands in for bad cells.
+        stand_in = {Kind.NUMBER: "0", Kind.BOOLEAN: "true", Kind.DATE: "TIMESTAMP 'epoch'"}[kind]
+        [(row, cell)] = self.source.connection.execute(
+            f"SELECT row, {column.sql} FROM "
+            f"(SELECT row_number() OVER () AS row, {column.sql} FROM {self.source.rows}) "
+            f"WHERE {self._converted(column, kind, stand_in)} "
+            f"IS DISTINCT FROM {self._converted(column, kind, 'NULL')} LIMIT 1"
+        ).fetchall()
+        return BadCellError(
+            f"{self.source.path}, data row {row:,}: {cell[:60]!r} in column {column.name!r} is not "
+            f"{'' if kind is Kind.BOOLEAN else 'a '}{kind.value}.\n"
+            f"Correct it, or pass {_ADVICE[kind]}.",
+            column,
+        )
+
+
+def recode(cells: pa.ChunkedArray, level_of: Callable[[str], str | None]) -> pa.DictionaryArray:
+    """Text cells as categories, with one call for each distinct text. None makes a gap."""
+    texts = pc.unique(cells).drop_null()
+    levels = [level_of(text) for text in texts.to_pylist()]
+    dictionary = pa.array(sorted({level for level in levels if level is not None}), pa.string())
+    codes = pc.index_in(pa.array(levels, pa.string()), dictionary)
+    indices = codes.take(pc.index_in(cells, texts)).combine_chunks()
+    return pa.DictionaryArray.from_arrays(indices, dictionary)
+
+
+def _is_missing(cell: str, spelling: Spelling) -> str:
+    return f"(trim({cell}) IN ({', '.join(map(literal, ('', *spelling.missing)))}))"
+
+
+def _boolean(cell: str) -> str:
+    return f"(CASE lower(trim({cell})) WHEN 'true' THEN true WHEN 'false' THEN false END)"
+
+
+def _number(cell: str, spelling: Spelling) -> str:
+    if spelling.thousands:
+        mark = r"\pZ" if spelling.thousands == " " else f"[{spelling.thousands}]"
+        grouped = literal(rf" *[-+]?\d{{1,3}}({mark}\d{{3}})+([{spelling.decimal}]\d*)? *")
+        joined = f"regexp_replace({cell}, {literal(mark)}, '', 'g')"
+        cell = f"if(regexp_full_match({cell}, {grouped}), {joined}, {cell})"
+    if spelling.decimal == ",":  # swapped, so that a point is refused rather than taken for one
+        cell = f"translate({cell}, ',.', '.,')"
+    return f"TRY_CAST({cell} AS DOUBLE)"
+
+
+def _date(cell: str, spelling: Spelling) -> str:
+    # Only a zoned cast honours an offset, and only the pattern stops 1-2-3 from being a date.
+    is_iso = f"regexp_full_match({cell}, {literal(_ISO_DATE)})"
+    value = f"if({is_iso}, TRY_CAST({cell} AS TIMESTAMPTZ), NULL)"
+    if spelling.date_format:
+        value = f"coalesce(try_strptime({cell}, {literal(spelling.date_format)}), {value})"
+    return f"{value}::TIMESTAMP"

@@ -1,0 +1,90 @@
+"""A file's rows in batches, each column read as the model's schema says and not as it looks."""
+
+import datetime
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from gputree.cli.cells import Kind, Selection, recode
+from gputree.cli.models import feature_names
+from gputree.cli.source import Column, Source, tidy
+
+_BATCH_CELLS = 1 << 22
+_KINDS = {"number": Kind.NUMBER, "boolean": Kind.NUMBER, "date": Kind.DATE}
+
+
+class ModelInput:
+    """`unseen` counts, by column, the cells so far whose category the model does not know."""
+
+    def __init__(self, source: Source, model: Any, keep: Sequence[str]) -> None:
+        self.source = source
+        self.names = feature_names(model)
+        self.features = model._schema.columns
+        self.kept = list(dict.fromkeys(map(source.find, keep)))
+        self.unseen: Counter[str] = Counter()
+        try:
+            columns = [source.find(name) for name in self.names]
+        except ValueError as error:
+            if model._schema.names is not None:
+                raise
+            raise ValueError(
+                f"The model's columns have no names, so {source.path} needs a header that calls "
+                f"them x0 to x{len(self.names) - 1}."
+            ) from error
+        self.kinds = [(c, _kind(f, c)) for c, f in zip(columns, self.features, strict=True)]
+        self.kinds += [(column, Kind.STORED) for column in self.kept]
+        self.batch_rows = max(256, _BATCH_CELLS // (len(self.kinds) + sum(model._forest.n_classes)))
+
+    def __iter__(self) -> Iterator[tuple[pa.Table, dict[str, pa.ChunkedArray]]]:
+        """Each batch's features, and its kept columns as the file has them."""
+        matchers = {
+            place: self._matcher(feature.levels)
+            for place, feature in enumerate(self.features)
+            if self.kinds[place][1] is Kind.TEXT
+        }
+        for batch in Selection(self.source, self.kinds).batches(self.batch_rows):
+            cells = pa.table(batch).columns
+            for place, level_of in matchers.items():
+                texts = cells[place]
+                cells[place] = recode(texts, level_of)
+                if cells[place].null_count > texts.null_count:
+                    gaps = texts.filter(cells[place].is_null())
+                    strangers = recode(gaps, self.source.level_of)
+                    self.unseen[self.names[place]] += len(gaps) - strangers.null_count
+                if self.features[place].level_types == {int}:
+                    cells[place] = _as_integers(cells[place], self.features[place].levels)
+            count = len(self.names)
+            kept = {column.name: c for column, c in zip(self.kept, cells[count:], strict=True)}
+            yield pa.table(cells[:count], names=self.names), kept
+
+    def _matcher(self, levels: Sequence[Any]) -> Callable[[str], str | None]:
+        """A known level wins over a marker: NA stays a category if the model learned it as one."""
+        exact = {str(level): str(level) for level in levels}
+        tidied = {tidy(level): level for level in exact}
+        return lambda text: exact.get(text, tidied.get(tidy(text)))
+
+
+def _kind(feature: Any, column: Column) -> Kind:
+    if feature.kind != "category":
+        return _KINDS.get(feature.kind, Kind.STORED)
+    types = feature.level_types
+    if types <= {str}:
+        return Kind.TEXT
+    if column.stored != "varchar":
+        return Kind.STORED
+    if types == {int} and max(map(abs, feature.levels)) >= 2**53:
+        return Kind.TEXT  # as floats, neighbouring ids would merge
+    if types <= {int, float, bool}:
+        return Kind.NUMBER
+    if types == {datetime.datetime}:
+        return Kind.DATE
+    found = " and ".join(sorted(kind.__name__ for kind in types))
+    raise ValueError(
+        f"The model's categories of {column.name!r} are {found}, which text cannot be."
+    )
+
+
+def _as_integers(digits: pa.DictionaryArray, levels: Sequence[int]) -> pa.Array:
+    return digits.dictionary_decode().cast(pa.int64() if levels[0] < 0 else pa.uint64())

@@ -1,0 +1,56 @@
+"""The kinds of model that the commands train, and how they are scored and summarised."""
+
+from types import ModuleType
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from typer import Option
+
+from gputree.cli.terminal import say, say_table
+from gputree.cli.training_table import Task
+
+ModelKind = Annotated[
+    Literal["forest", "extra-trees", "tree", "extra-tree"],
+    Option(metavar="KIND", help="forest, extra-trees, tree or extra-tree."),
+]
+_CLASS_NAMES = {
+    "forest": "RandomForest",
+    "extra-trees": "ExtraTrees",
+    "tree": "DecisionTree",
+    "extra-tree": "ExtraTree",
+}
+_MOST_LISTED = 10
+
+
+def is_forest(kind: str) -> bool:
+    return kind in ("forest", "extra-trees")
+
+
+def new_estimator(library: ModuleType, kind: str, task: Task, **parameters: Any) -> Any:
+    """A parameter that is None keeps its default."""
+    name = _CLASS_NAMES[kind] + ("Classifier" if task == "classification" else "Regressor")
+    return getattr(library, name)(**{k: v for k, v in parameters.items() if v is not None})
+
+
+def hold_out(n_rows: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Rows to train on, and a random fifth to score on."""
+    held = np.zeros(n_rows, bool)
+    held[np.random.default_rng(seed).choice(n_rows, n_rows // 5, replace=False)] = True
+    return np.flatnonzero(~held), np.flatnonzero(held)
+
+
+def score_name(estimator: Any) -> str:
+    return "accuracy" if hasattr(estimator, "predict_proba") else "R2"
+
+
+def feature_names(estimator: Any) -> list[str]:
+    numbered = (f"x{index}" for index in range(estimator.n_features_in_))
+    return list(getattr(estimator, "feature_names_in_", numbered))
+
+
+def say_importances(estimator: Any) -> None:
+    names, shares = feature_names(estimator), estimator.feature_importances_
+    ranked = np.argsort(-shares, kind="stable")[:_MOST_LISTED]
+    if rows := [(names[index], f"{shares[index]:.3f}") for index in ranked if shares[index] > 0]:
+        say()
+        say_table(("most important columns", "share of impurity removed"), rows)

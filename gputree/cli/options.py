@@ -1,0 +1,83 @@
+"""Options that several commands share."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Argument, Option
+
+from gputree.cli.source import MISSING_MARKERS, Spelling
+from gputree.cli.training_table import Choices, Task
+
+ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model that `train` saved.")]
+DataFile = Annotated[Path, Argument(metavar="FILE", help="A CSV (.gz too) or Parquet file.")]
+BackendName = Annotated[Literal["auto", "cuda", "numpy"], Option(help="Where the work runs.")]
+Jobs = Annotated[int | None, Option(help="CPU threads.", show_default="every core")]
+MaxDepth = Annotated[int | None, Option(min=1, help="Levels of splits.", show_default="no limit")]
+
+
+def _csv(description: str, **settings: Any) -> Any:
+    return Option(help=description, rich_help_panel="CSV files", **settings)
+
+
+def _columns(description: str, *names: str, **settings: Any) -> Any:
+    return Option(*names, help=description, rich_help_panel="Columns", **settings)
+
+
+def spelling(
+    delimiter: Annotated[str | None, _csv("Between fields.", show_default="detected")] = None,
+    skip_rows: Annotated[int, _csv("Lines above the header.", min=0)] = 0,
+    encoding: Annotated[Literal["utf-8", "utf-16", "latin-1"], _csv("Of the text.")] = "utf-8",
+    decimal: Annotated[Literal[".", ","], _csv("The decimal mark.")] = ".",
+    thousands: Annotated[str | None, _csv("The mark between thousands.")] = None,
+    date_format: Annotated[str | None, _csv("For dates not in ISO form, such as %d/%m/%Y.")] = None,
+    missing: Annotated[
+        list[str] | None,
+        _csv(
+            "A text that marks a gap, as an empty cell does. Repeatable; replaces the defaults.",
+            show_default=" ".join(MISSING_MARKERS),
+        ),
+    ] = None,
+) -> Spelling:
+    markers = tuple(missing or MISSING_MARKERS)
+    return Spelling(delimiter, skip_rows, encoding, decimal, thousands, date_format, markers)
+
+
+def choices(
+    target: Annotated[str, _columns("The column to predict.", "--target", "-t")] = "",
+    task: Annotated[
+        Task | None,
+        _columns("classification or regression.", metavar="TASK", show_default="inferred"),
+    ] = None,
+    drop: Annotated[list[str] | None, _columns("A column to leave out. Repeatable.")] = None,
+    categorical: Annotated[list[str] | None, _columns("A column to read as text.")] = None,
+    numeric: Annotated[list[str] | None, _columns("A column to read as numbers.")] = None,
+    drop_unlabelled: Annotated[
+        bool, _columns("Leave out rows whose target is missing.", "--drop-unlabelled")
+    ] = False,
+) -> Choices:
+    return Choices(target, task, drop or (), categorical or (), numeric or (), drop_unlabelled)
+
+
+def grouped(**groups: Callable[..., Any]) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Give a command each group's options, and pass it the group's result by the group's name."""
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        members = {name: inspect.signature(build).parameters for name, build in groups.items()}
+
+        @functools.wraps(command)
+        def gathered(**given: Any) -> None:
+            for name, build in groups.items():
+                given[name] = build(**{member: given.pop(member) for member in members[name]})
+            command(**given)
+
+        own = [p for p in inspect.signature(command).parameters.values() if p.name not in groups]
+        every = own + [parameter for group in members.values() for parameter in group.values()]
+        every = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in every]
+        gathered.__signature__ = inspect.Signature(every)  # type: ignore[attr-defined]
+        gathered.__annotations__ = {parameter.name: parameter.annotation for parameter in every}
+        return gathered
+
+    return decorate

@@ -1,0 +1,79 @@
+"""`gputree predict`."""
+
+from collections.abc import Iterator
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import numpy as np
+import pyarrow as pa
+from typer import Option
+
+import gputree as gt
+from gputree.cli import options
+from gputree.cli.model_input import ModelInput
+from gputree.cli.output import check_output, write_tables
+from gputree.cli.source import Source, Spelling
+from gputree.cli.terminal import progress, remark
+
+
+@options.grouped(spelling=options.spelling)
+def predict(
+    model_file: options.ModelFile,
+    file: options.DataFile,
+    spelling: Spelling,
+    output: Annotated[
+        Path | None,
+        Option("--output", "-o", help="A CSV or Parquet file.", show_default="CSV on stdout"),
+    ] = None,
+    probabilities: Annotated[
+        bool, Option("--probabilities", help="Add a column for each class.")
+    ] = False,
+    keep: Annotated[
+        list[str] | None, Option(help="An input column to copy, such as an id. Repeatable.")
+    ] = None,
+    backend: Annotated[Literal["auto", "numpy"], Option(help="numpy keeps off the GPU.")] = "auto",
+    jobs: options.Jobs = None,
+) -> None:
+    """Write a prediction for each row of a file, in the file's order."""
+    if output:
+        check_output(output, model_file, file)
+    source = Source(file, spelling)
+    model = gt.load(model_file).set_params(backend=backend, n_jobs=jobs)
+    if probabilities and not model._schema.classes:
+        raise ValueError(f"--probabilities is for classifiers, and {model_file} is a regressor.")
+    rows = ModelInput(source, model, keep or ())
+
+    def tables() -> Iterator[pa.Table]:
+        for features, kept in rows:
+            answers = _answers(model, features, probabilities)
+            if clashes := kept.keys() & answers.keys():
+                raise ValueError(f"Cannot keep {min(clashes)!r}: the output has such a column.")
+            yield pa.table(kept | answers)
+
+    with progress("Predicting") if output else nullcontext():
+        n_rows = write_tables(tables(), output)
+    for name, count in (+rows.unseen).items():
+        remark(f"Categories of {name!r} unseen in training, read as missing: {count:,} rows.")
+    if output:
+        remark(f"Wrote {n_rows:,} predictions to {output}.")
+
+
+def _answers(model: Any, features: pa.Table, probabilities: bool) -> dict[str, Any]:
+    """The output's columns. With several outputs, each name has its output's number."""
+    classes, n_outputs = model._schema.classes, model.n_outputs_
+    suffixes = [f"_{output}" for output in range(n_outputs)] if n_outputs > 1 else [""]
+    widths = [len(labels) for labels in classes] or [1] * n_outputs
+    values = model._values(features) if features.num_rows else np.empty((0, sum(widths)))
+    columns: dict[str, Any] = {}
+    for output, part in enumerate(np.split(values, np.cumsum(widths)[:-1], axis=1)):
+        suffix = suffixes[output]
+        if not classes:
+            columns[f"prediction{suffix}"] = part[:, 0]
+            continue
+        labels = pa.array(classes[output].tolist())
+        columns[f"prediction{suffix}"] = labels.take(part.argmax(1))
+        if probabilities:
+            for label, shares in zip(classes[output], part.T, strict=True):
+                columns[f"probability{suffix}_{label}"] = shares
+    return columns

@@ -1,0 +1,105 @@
+"""`gputree show`."""
+
+import importlib.util
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+import gputree as gt
+from gputree.cli import models, options
+from gputree.cli.output import check_output, replacing
+from gputree.cli.terminal import say, say_table
+
+_DRAWINGS = (".svg", ".png", ".pdf")
+_MOST_NAMED = 6
+_MOST_COLUMNS = 100
+_LARGEST_INCHES = 100
+
+
+def show(
+    model_file: options.ModelFile,
+    tree: Annotated[int, Option(min=0, help="Which tree, counting from 0.")] = 0,
+    depth: Annotated[int, Option(min=1, help="Levels of splits to show.")] = 3,
+    output: Annotated[
+        Path | None,
+        Option("--output", "-o", help="Write the tree to a .svg, .png, .pdf, .dot or .txt file."),
+    ] = None,
+) -> None:
+    """Print a model's summary, and print or draw one of its trees."""
+    if output:
+        check_output(output, model_file)
+        _check_format(output.suffix.lower())
+    model = gt.load(model_file)
+    trees = getattr(model, "estimators_", [model])
+    if tree >= len(trees):
+        raise ValueError(f"--tree is at most {len(trees) - 1} for {model_file}; got {tree}.")
+
+    _summarise(model)
+    chosen = trees[tree]
+    shown = f"Tree {tree}, {min(depth, chosen.get_depth())} of {chosen.get_depth()} levels"
+    if output:
+        with replacing(output) as draft:
+            _write(chosen, depth, draft)
+        say(f"\n{shown}: saved {output}.")
+    else:
+        say(f"\n{shown}:\n\n{_rules(chosen, depth).rstrip()}")
+
+
+def _check_format(suffix: str) -> None:
+    if suffix not in (*_DRAWINGS, ".dot", ".txt"):
+        raise ValueError("--output must end in .svg, .png, .pdf, .dot or .txt.")
+    if suffix in _DRAWINGS and not importlib.util.find_spec("matplotlib"):
+        raise ImportError(f'A {suffix} drawing needs matplotlib: pip install ".[plot]"')
+
+
+def _summarise(model: Any) -> None:
+    forest, schema = model._forest, model._schema
+    facts = [
+        ("trees", f"{forest.n_trees:,}"),
+        ("leaves", f"{(len(forest.rows) + forest.n_trees) // 2:,}"),
+        ("greatest depth", f"{forest.depth.max():,}"),
+        ("trained on", model.backend_),
+        *(("classes", _some(labels.tolist())) for labels in schema.classes),
+    ]
+    if hasattr(model, "oob_score_"):
+        facts.append(("out-of-bag score", f"{model.oob_score_:.4f}"))
+    say(f"{model!r}\n")
+    say_table(("model", ""), facts)
+
+    columns = [
+        (name, f"categories: {_some(column.levels)}" if column.levels else column.kind)
+        for name, column in zip(models.feature_names(model), schema.columns, strict=True)
+    ]
+    if len(columns) > _MOST_COLUMNS:
+        columns[_MOST_COLUMNS:] = [(f"and {len(columns) - _MOST_COLUMNS:,} more", "")]
+    say()
+    say_table(("column", "holds"), columns)
+    models.say_importances(model)
+
+
+def _some(values: Sequence[Any]) -> str:
+    more = f" and {len(values) - _MOST_NAMED:,} more" if len(values) > _MOST_NAMED else ""
+    return ", ".join(map(str, values[:_MOST_NAMED])) + more
+
+
+def _rules(tree: Any, depth: int) -> str:
+    return gt.export_text(tree, max_depth=depth - 1, decimals=3)
+
+
+def _write(tree: Any, depth: int, path: Path) -> None:
+    style = {"max_depth": depth - 1, "filled": True, "rounded": True, "class_names": True}
+    suffix = path.suffix.lower()
+    if suffix == ".txt":
+        path.write_text(_rules(tree, depth), encoding="utf-8")
+    elif suffix == ".dot":
+        gt.export_graphviz(tree, path, **style)
+    else:
+        from matplotlib.figure import Figure
+
+        levels = min(depth, tree.get_depth())
+        width, height = 2.5 * min(2**levels, tree.get_n_leaves()), 1.8 * (levels + 1)
+        figure = Figure((min(width, _LARGEST_INCHES), min(height, _LARGEST_INCHES)))
+        gt.plot_tree(tree, ax=figure.subplots(), **style)
+        figure.savefig(path, bbox_inches="tight")

@@ -1,0 +1,230 @@
+"""The commands, run as a user runs them, against the library called from Python."""
+
+import gzip
+import os
+import subprocess
+import sys
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet as pq
+import pytest
+
+import gputree as gt
+from gputree.cli import model_input, run
+from gputree.synthetic import make_table
+
+ROWS = 300
+TRAIN = "train houses.csv --target price --drop id --drop band --trees 30 -o m.gputree"
+TRAIN_CLASSES = "train houses.csv --target band --drop id --drop price --trees 5 -o m.gputree"
+
+
+@pytest.fixture
+def houses(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rng = np.random.default_rng(0)
+    area, zone = rng.uniform(30, 200, ROWS), rng.choice(["007", "7", "120"], ROWS)
+    price = area + 100 * (zone == "007")
+    table = pa.table(
+        {
+            "id": [f"{n:04}" for n in range(ROWS)],
+            "area": pa.array(area, mask=np.arange(ROWS) % 50 == 0),
+            "zone": zone,
+            "sold": np.datetime64("2024-01-01") + rng.integers(0, 300, ROWS).astype("m8[D]"),
+            "garden": rng.random(ROWS) < 0.5,
+            "price": price,
+            "band": np.where(price > 150, "=1+1", "[low]"),
+        }
+    )
+    pa.csv.write_csv(table, "houses.csv")
+    pq.write_table(table, "houses.parquet")
+    return table
+
+
+@pytest.fixture
+def gputree(capfd):
+    def gputree(line, status=0):
+        capfd.readouterr()
+        returned = run(line.split())
+        printed = capfd.readouterr()
+        assert returned == status, printed.err
+        return printed
+
+    return gputree
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_train_and_predict_give_the_library_s_model(houses, gputree, suffix):
+    out = gputree(TRAIN.replace("csv", suffix)).out
+    X, y = houses.select(["area", "zone", "sold", "garden"]), houses["price"].to_numpy()
+    expected = gt.RandomForestRegressor(30, random_state=0, oob_score=True).fit(X, y)
+    assert f"Out-of-bag R2: {expected.oob_score_:.4f}" in out
+    for said in ["Task: regression", "number, 6 missing", "text, 3 categories", "left out"]:
+        assert said in out
+    assert out.partition("most important")[2].splitlines()[1].split()[0] in ("area", "zone")
+
+    for source in ("houses.csv", "houses.parquet"):
+        gputree(f"predict m.gputree {source} --keep id -o out.parquet")
+        wanted = {"id": houses["id"].to_pylist(), "prediction": expected.predict(X).tolist()}
+        assert pq.read_table("out.parquet").to_pydict() == wanted
+
+
+def test_a_held_out_score_costs_the_saved_model_no_rows(houses, gputree):
+    out = gputree("train houses.csv -t band --drop id --model tree --criterion entropy").out
+    assert "Held-out accuracy: " in out
+    model = gt.load("houses.gputree")
+    assert (model.criterion, model.tree_.n_node_samples[0]) == ("entropy", ROWS)
+
+
+def test_predict_reads_by_the_schema_in_any_batches(houses, gputree, monkeypatch):
+    gputree(TRAIN)
+    # Alone, this zone column would be numbers.
+    rows = [f"true;{zone};2024-02-01;100\n" for zone in ["7"] * 700 + ["007", "8", "NA"]]
+    Path("new.csv").write_text("GARDEN;zone;sold;area\n" + "".join(rows))
+    monkeypatch.setattr(model_input, "_BATCH_CELLS", 1)
+    printed = gputree("predict m.gputree new.csv")
+    header, *values = printed.out.splitlines()
+    assert header == '"prediction"'
+    np.testing.assert_allclose(np.array(values[:701], float), [100] * 700 + [200], atol=15)
+    assert values[701] == values[702]
+    assert "'zone' unseen in training, read as missing: 1 rows" in printed.err
+
+
+@pytest.mark.parametrize(
+    "levels", [["NA", " x ", "y"], [3, 1, 2], [0.5, 1.5, 2], [2**53, 2**53 + 1, 2**53 + 2]]
+)
+def test_predict_with_categories_learned_in_python(houses, gputree, levels):
+    table = pa.table({"kind": levels})
+    gt.DecisionTreeRegressor(categorical_features=["kind"]).fit(table, [1, 2, 3]).save("m.gputree")
+    pa.csv.write_csv(table, "new.csv")
+    assert gputree("predict m.gputree new.csv").out.split()[1:] == ["1", "2", "3"]
+
+
+def test_predict_with_unnamed_columns_and_two_outputs(houses, gputree):
+    gt.DecisionTreeClassifier().fit([[0, 5], [1, 5]], [[1, 3], [2, 4]]).save("m.gputree")
+    Path("new.csv").write_text("x1,x0\n5,1\n5,0\n")
+    out = gputree("predict m.gputree new.csv").out
+    assert out.split() == ['"prediction_0","prediction_1"', "2,4", "1,3"]
+    assert "x0 to x1" in gputree("predict m.gputree houses.csv", 1).err
+
+
+def test_probabilities_and_text_that_a_spreadsheet_would_run(houses, gputree):
+    gputree(TRAIN_CLASSES)
+    Path("new.csv").write_text(
+        "=id,area,zone,sold,garden\n@SUM(A1),199,007,,\n-5,31,7,,\n-2+3,31,7,,\n"
+    )
+    gputree("predict m.gputree new.csv --keep =id --probabilities -o out.csv.gz")
+    written = pa.csv.read_csv("out.csv.gz").to_pydict()
+    assert gzip.decompress(Path("out.csv.gz").read_bytes()).startswith(b'"\'=id"')
+    assert written["'=id"] == ["'@SUM(A1)", "-5", "'-2+3"]
+    assert written["prediction"] == ["'=1+1", "[low]", "[low]"]
+    np.testing.assert_allclose(np.add(written["probability_=1+1"], written["probability_[low]"]), 1)
+
+    gputree("predict m.gputree new.csv -o out.parquet")
+    assert pq.read_table("out.parquet")["prediction"][0].as_py() == "=1+1"
+
+
+def test_a_file_without_rows_gives_a_header(houses, gputree):
+    gputree(TRAIN_CLASSES)
+    Path("new.csv").write_text("area,zone,sold,garden\n")
+    assert gputree("predict m.gputree new.csv").out == '"prediction"\n'
+
+
+@pytest.mark.parametrize("trouble", ["bad cell", "interrupt"])
+def test_a_failed_run_leaves_the_old_output(houses, gputree, monkeypatch, trouble):
+    gputree(TRAIN)
+    Path("new.csv").write_text("area,zone,sold,garden\n" + "1,7,,\n" * 9000 + "big,7,,\n")
+    Path("out.csv").write_text("precious")
+    before = set(os.listdir())
+    monkeypatch.setattr(model_input, "_BATCH_CELLS", 1)
+    if trouble == "interrupt":
+        answers = iter([{"prediction": [1.0]}])
+
+        def interrupted(*_):
+            for answer in answers:
+                return answer
+            raise KeyboardInterrupt
+
+        monkeypatch.setattr(sys.modules["gputree.cli.predict"], "_answers", interrupted)
+        gputree("predict m.gputree houses.csv -o out.csv", 130)
+    else:
+        assert "row 9,001: 'big'" in gputree("predict m.gputree new.csv -o out.csv", 1).err
+    assert (Path("out.csv").read_text(), set(os.listdir())) == ("precious", before)
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "cause"),
+    [
+        ("train houses.csv --target prise", 1, "Did you mean 'price'?"),
+        ("train houses.csv", 1, "--target"),
+        ("train nowhere.csv -t price", 1, "does not exist"),
+        ("train houses.csv -t price -o houses.csv", 1, "also an input"),
+        ("train houses.csv -t price -o no/m.gputree", 1, "folder does not exist"),
+        ("train houses.csv -t band --task regression", 1, "is not a number"),
+        ("train houses.csv -t price --criterion gini", 1, "criterion"),
+        ("train houses.csv -t price --model tree --trees 3", 1, "for forests"),
+        ("train houses.csv -t price --tres 3", 2, "--trees"),
+        ("train houses.csv -t price --trees 0", 2, "--trees"),
+        ("predict houses.csv houses.parquet", 1, "not a model"),
+        ("show houses.csv -o tree.jpeg", 1, ".svg"),
+    ],
+)
+def test_errors_are_short_and_name_the_cause(houses, gputree, line, status, cause):
+    message = gputree(line, status).err
+    assert cause in message
+    assert len(message.splitlines()) <= 2
+    assert sorted(os.listdir()) == ["houses.csv", "houses.parquet"]
+
+
+def test_show_prints_and_draws_the_chosen_tree(houses, gputree):
+    gputree(TRAIN_CLASSES)
+    tree = gt.load("m.gputree").estimators_[2]
+    out = gputree("show m.gputree --tree 2 --depth 50").out
+    assert gt.export_text(tree, max_depth=50, decimals=3) in out
+    for said in ["RandomForestClassifier", "=1+1, [low]", "categories: 007, 120, 7"]:
+        assert said in out
+    assert "at most 4" in gputree("show m.gputree --tree 5", 1).err
+    gputree("show m.gputree -o tree.dot")
+    assert Path("tree.dot").read_text().startswith("digraph")
+    pytest.importorskip("matplotlib")
+    gputree("show m.gputree --depth 2 -o tree.svg")
+    assert ElementTree.parse("tree.svg").getroot().tag.endswith("svg")
+
+
+def test_control_characters_from_a_file_do_not_reach_the_terminal(houses, gputree):
+    Path("odd.csv").write_text("\x1b[2J[/b],y\n1,a\n2,b\n")
+    out = gputree("train odd.csv -t y --model tree").out
+    assert "\x1b" not in out
+    assert r"\x1b[2J[/b]" in out
+
+
+@pytest.mark.parametrize("table", ["--rows 200 --features 3", "houses.csv -t band --drop id"])
+def test_bench_scores_each_library(houses, gputree, table):
+    lines = gputree(f"bench {table} --trees 2 --max-depth 2").out.splitlines()
+    for library in ("gputree numpy", "scikit-learn"):
+        [line] = [line for line in lines if line.strip().startswith(library)]
+        assert 0.3 < float(line.split()[-2]) <= 1
+
+
+def test_demo(gputree):
+    out = gputree("demo --rows 2000 --backend numpy").out
+    X, y = make_table(2200, 28)
+    tree = gt.DecisionTreeClassifier(max_depth=12, random_state=0).fit(X[:2000], y[:2000])
+    for said in [
+        "accuracy 0.96",
+        "class: setosa",
+        "numpy",
+        f"{tree.score(X[2000:], y[2000:]):.3f}",
+    ]:
+        assert said in out
+
+
+def test_info_as_a_module():
+    command = [sys.executable, "-m", "gputree", "info"]
+    root = Path(gt.__file__).parents[1]
+    out = subprocess.run(command, cwd=root, capture_output=True, text=True, check=True).stdout
+    assert gt.__version__ in out
+    assert ["numpy", "works"] in [line.split() for line in out.splitlines()]

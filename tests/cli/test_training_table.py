@@ -1,0 +1,170 @@
+"""A file as people save it gives the clean file's table, or an error that names the cause."""
+
+import datetime
+import gzip
+import re
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from gputree.cli.source import Source, Spelling
+from gputree.cli.training_table import Choices, read_training_table
+
+CLEAN = """\
+size,zip,town,built,sold,price
+1200.5,007,Évry,2024-01-31,true,10.5
+,012,Lyon,2024-02-01,false,11.25
+-3.25,120,,2024-02-02,true,12
+"""
+EXPECTED = {
+    "size": [1200.5, None, -3.25],
+    "zip": ["007", "012", "120"],
+    "town": ["Évry", "Lyon", None],
+    "built": [datetime.datetime(2024, *day) for day in [(1, 31), (2, 1), (2, 2)]],
+    "sold": [True, False, True],
+}
+EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
+DAY_FIRST = re.sub(r"(\d{4})-(\d\d)-(\d\d)", r"\3/\2/\1", CLEAN)
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, name="table.csv", spelling=None, target="price", **choices):
+        path = tmp_path / name
+        if isinstance(content, pa.Table):
+            pq.write_table(content, path)
+        else:
+            path.write_bytes(content.encode() if isinstance(content, str) else content)
+        source = Source(path, Spelling(**spelling or {}))
+        return read_training_table(source, Choices(target, **choices))
+
+    return read
+
+
+SAME = {
+    "clean": (CLEAN, {}),
+    "semicolons": (CLEAN.replace(",", ";"), {}),
+    "tabs": (CLEAN.replace(",", "\t"), {}),
+    "byte-order mark": ("\ufeff" + CLEAN, {}),
+    "CRLF": (CLEAN.replace("\n", "\r\n"), {}),
+    "empty rows": (CLEAN.replace("10.5\n", "10.5\n\n,,,,,\n") + "\n", {}),
+    "empty first rows": ("\n\n" + CLEAN, {}),
+    "NA": (CLEAN.replace("\n,", "\nNA,").replace(",,", ",NA,"), {}),
+    "spaces": (CLEAN.replace(",", " , "), {}),
+    "trailing separator": (CLEAN.replace("\n", ",\n"), {}),
+    "decomposed accent": (CLEAN.replace("É", "E\u0301"), {}),
+    "capitals": (CLEAN.replace("true", "TRUE"), {}),
+    "offset": (CLEAN.replace("2024-01-31", "2024-01-31T02:00:00+02:00"), {}),
+    "row numbers": ("".join(f"{i or ''},{x}\n" for i, x in enumerate(CLEAN.splitlines())), {}),
+    "decimal commas": (EUROPEAN, {"decimal": ","}),
+    "thousands": (EUROPEAN.replace("1200", "1.200"), {"decimal": ",", "thousands": "."}),
+    "title": ("Sales\n\n" + CLEAN, {"skip_rows": 2}),
+    "day first": (DAY_FIRST, {"date_format": "%d/%m/%Y"}),
+    "latin-1": (CLEAN.encode("latin-1"), {"encoding": "latin-1"}),
+    "utf-16": (CLEAN.encode("utf-16"), {"encoding": "utf-16"}),
+    "own marker": (CLEAN.replace("\n,", "\n-999.0,"), {"missing": ("-999",)}),
+}
+
+
+@pytest.mark.parametrize("case", SAME)
+def test_gives_the_clean_table(read, case):
+    content, spelling = SAME[case]
+    table = read(content, spelling=spelling)
+    assert table.features.to_pydict() == EXPECTED
+    assert table.target.tolist() == [10.5, 11.25, 12]
+
+
+def test_gzip_parquet_and_pattern_characters_in_the_name(read):
+    assert read(gzip.compress(CLEAN.encode()), "t.csv.gz").features.to_pydict() == EXPECTED
+    read(CLEAN.replace("Lyon", "Nice"), "it's 1.csv")
+    assert read(CLEAN, "it's [1].csv").features.to_pydict() == EXPECTED
+    stored = pa.table({**EXPECTED, "price": [1.5, 2, 3], "__index_level_0__": [3, 4, 5]})
+    assert read(stored, "t.parquet").features.to_pydict() == EXPECTED
+
+
+REFUSED = {
+    "decimal commas": (EUROPEAN, r"row 1: '1200,5' in column 'size'.*--decimal"),
+    "stray word": (CLEAN.replace("11.25", "ask"), r"row 2: 'ask' in column 'price'"),
+    "currency": (re.sub(r",(1[012]\S{0,3})\n", r",$\1\n", CLEAN), r"'\$10.5' in column 'price'"),
+    "day first": (DAY_FIRST, r"'31/01/2024'.*--date-format"),
+    "title": ("Sales\n" + CLEAN, r"line 2 has more fields.*--skip-rows"),
+    "padded title": ("Sales,,,,,\n" + CLEAN, r"no column 'price'.*--skip-rows"),
+    "long row": (CLEAN + "1,2,3,4,5,6,7\n", r"line 5 has more fields"),
+    "short row": (CLEAN + "# 1,2\n", r"line 5 has fewer fields"),
+    "open quote": (CLEAN.replace("Lyon", '"Lyon'), r"quotation mark"),
+    "latin-1": (CLEAN.encode("latin-1"), r"--encoding"),
+    "no label": (CLEAN.replace("11.25", ""), r"1 of 3 rows, first in data row 2"),
+    "totals": ("town,price\nLyon,1.5\nNice,2\nTotal,3.5\n", r"row of totals"),
+    "repeated name": (CLEAN.replace("zip", "size"), r"2 columns named 'size'"),
+    "mistyped target": (CLEAN.replace("price", "prices"), r"Did you mean 'prices'"),
+    "header only": (CLEAN.partition("\n")[0], r"no data rows"),
+    "only the target": ("price\n1\n2\n", r"no column to learn from"),
+    "empty": ("", r"is empty"),
+}
+
+
+@pytest.mark.parametrize("case", REFUSED)
+def test_names_the_cause(read, case):
+    content, cause = REFUSED[case]
+    with pytest.raises(ValueError, match=re.compile(cause, re.DOTALL)) as error:
+        read(content)
+    assert str(error.value).count("\n") <= 1
+
+
+def test_separators_are_not_guessed_away(read):
+    with pytest.raises(ValueError, match=r"'1\.200'"):
+        read("x;price\n1.200;1\n2,5;2\n", spelling={"decimal": ","})
+    with pytest.raises(ValueError, match="'2,5'"):
+        read("x;price\n1,200;1\n2,5;2\n", spelling={"thousands": ","})
+
+
+def test_a_column_s_kind_is_that_of_the_whole_file(read):
+    start = "whole,code,late,note,price\n" + "1,120,,a,1\n" * 30_000
+    table = read(start + '1.5,007,2,"b,c",2\n')
+    last = {"whole": 1.5, "code": "007", "late": 2.0, "note": "b,c"}
+    assert table.features.slice(30_000).to_pylist() == [last]
+    with pytest.raises(ValueError, match=r"row 30,001: '\?' in column 'whole'"):
+        read(start + "?,120,2,a,2\n")
+
+
+def test_choices_override_what_is_inferred(read):
+    table = read(
+        CLEAN.replace("11.25", "NA"),
+        drop=["Town"],
+        categorical=["size"],
+        numeric=["zip"],
+        drop_unlabelled=True,
+    )
+    assert table.features.column_names == ["size", "zip", "built", "sold"]
+    assert table.features["size"].to_pylist() == ["1200.5", "-3.25"]
+    assert table.features["zip"].to_pylist() == [7, 120]
+    assert "Rows without a target left out: 1." in table.notes
+
+
+@pytest.mark.parametrize(
+    ("labels", "asked", "task", "first"),
+    [
+        (["a", "b"] * 30, None, "classification", "a"),
+        (["true", "false"] * 30, None, "classification", True),
+        (["1.0", "2"] * 30, None, "classification", 1),
+        (["01", "02"] * 30, None, "classification", "01"),
+        (["01", "02"] * 30, "regression", "regression", 1.0),
+        (["1.5", "2"] * 30, None, "regression", 1.5),
+        (range(60), None, "regression", 0.0),
+        (range(60), "classification", "classification", 0),
+    ],
+)
+def test_task(read, labels, asked, task, first):
+    table = read("x,price\n" + "".join(f"1,{label}\n" for label in labels), task=asked)
+    label = table.target.tolist()[0]
+    assert (table.task, label, type(label)) == (task, first, type(first))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_numbers_keep_every_bit(read, seed):
+    rng = np.random.default_rng(seed)
+    values = rng.standard_normal(500) * 10.0 ** rng.integers(-300, 300, 500)
+    table = read("x,price\n" + "".join(f"{value!r},1\n" for value in values.tolist()))
+    np.testing.assert_array_equal(table.features["x"], values)
