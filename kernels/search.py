@@ -31,7 +31,7 @@ from gputree.kernels.scan import BARRED, NO_SCORE
 from gputree.kernels.sorted_scan import search_sorted
 from gputree.kernels.table import Array
 
-# In the distance field of a link: the node had no missing value, so they will join the larger child.
+# In a link's distance field: the node had no missing value, so they will join the larger child.
 UNDECIDED = 1
 _LARGEST = float(np.finfo(np.float64).max)
 
@@ -65,7 +65,7 @@ def open_node(
     if job.min_weight_fraction > 0:
         least = mul(mul(mul(job.min_weight_fraction, tree_weight), frame[0]), job.weight_unit)
         min_weight = max(1, math.ceil(min(least, np.float64(weight))))
-    paired = is_quadratic(job.criterion) and job.n_outputs == 1 and count <= 2
+    paired = is_quadratic(job.criterion) and job.n_outputs == 1 and min(job.n_values, count) <= 2
     ceiling = 0.0
     if job.words > 0 or job.floor > 0:
         ceiling = scan.perfect_gain(job, work, frame, sums, count, paired)
@@ -206,7 +206,7 @@ def needs_sorting(job: Job, n: int, split: Split) -> bool:
 
 @portable
 def is_worth_making(job: Job, node: Node, split: Split, tree_weight: float) -> bool:
-    """False only where the split surely falls under the floor; `growth.limits` has the last word."""
+    """False only for a split surely under the floor; `growth.limits` has the last word."""
     if split.score == NO_SCORE:
         return False
     if job.floor == 0 or job.criterion == CHI_SQUARE or routing.is_categorical(split.link):

@@ -1,4 +1,4 @@
-"""Linear passes over a fitted forest's nodes. `right` is each node's distance to its right child."""
+"""Linear passes over a fitted forest's nodes. `right` is the distance to a node's right child."""
 
 import numpy as np
 

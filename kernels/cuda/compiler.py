@@ -68,6 +68,7 @@ class Kernel:
 
     def __init__(self, function: Callable[..., None], **options: Any) -> None:
         self._function, self._options = function, options
+        self.name = function.__name__
         self._compiled: dict[int, Any] = {}
 
     def _compile(self, arguments: list[Any]) -> Any:

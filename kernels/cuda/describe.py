@@ -1,4 +1,4 @@
-"""Each node's range, frame and sums, and its record as a leaf. A warp owns a tile; a thread, a node."""
+"""Each node's range, frame, sums and record as a leaf. A warp owns a tile; a thread, a node."""
 
 import numpy as np
 

@@ -13,6 +13,7 @@ from gputree.kernels.cuda.layout import FIELDS, Queue, Sizes, Totals
 from gputree.kernels.cuda.tuning import TUNING
 from gputree.kernels.cuda.warp import WARP
 from gputree.kernels.job import CELLS, KEY, START, STOP, TREE, Job
+from gputree.kernels.profiles import GENERAL, profile_of
 from gputree.kernels.table import MAX_ROWS, Array
 
 _SHARED_BYTES = 47 << 10
@@ -43,7 +44,7 @@ class Batch:
 
     def __post_init__(self) -> None:
         job = self.job
-        self.bound = addresses(job)
+        self.bound, self.profile = addresses(job), profile_of(job)
         large = max(TUNING.large_rows, 8 * stored_size(job) // TUNING.stored_bytes_per_row)
         if job.sort_always and job.bins.any_coarse:
             large = MAX_ROWS
@@ -179,13 +180,15 @@ class CudaFrontier:
         shares = self._found(n * n_shares) if n_shares > 1 else self._chosen
         sorting = cp.empty(4 * sorted_rows * n_shares, np.int64)
         cursors = cp.zeros(split.N_CURSORS, np.int64)
+        profile = GENERAL if sorted_rows else batch.profile
+        registers = TUNING.general_registers if profile == GENERAL else TUNING.profile_registers
         for merges in (False, True) if n_shares > 1 else (True,):
             items = n if merges else n * n_shares
             grab = 1 + min(7, items // (64 * batch.warps))
             plan = split.Plan(
                 n, n_shares, merges, grab, batch.group, cursors, unsorted, sorting, batch.spill
             )
-            split.kernel(batch.spills, sorted_rows > 0)(
+            split.kernel(profile, batch.spills, sorted_rows > 0, registers)(
                 min(items, batch.warps),
                 WARP,
                 *(batch.bound, self._queue, self._totals, plan, shares, self._chosen),

@@ -15,7 +15,7 @@ from gputree.kernels.table import Array
 def move(
     job: Job, queue: Queue, sizes: Sizes, chosen: Found, n_nodes: int, n_tiles: int, out: Array
 ) -> None:
-    """A warp owns a tile. It claims room from the node's start and from its end, so one pass does."""
+    """A warp owns a tile. It claims room from both ends of the node, so one pass is enough."""
     if thread_number() // WARP >= n_tiles:
         return
     node, entries, n = layout.tile_of(queue, sizes, n_nodes, thread_number() // WARP)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputree.kernels import search, team
+from gputree.kernels import profiles, search, team
 from gputree.kernels.cuda import layout
 from gputree.kernels.cuda.compiler import Kernel, cuda, on_cuda
 from gputree.kernels.cuda.histogram import stored_of
@@ -164,12 +164,13 @@ def _search_item(
 
 
 @functools.cache
-def kernel(spills: bool, sorting: bool) -> Kernel:
-    """Both flags are fixed at compile time: one picks the atomics, and one saves registers."""
+def kernel(profile: int, spills: bool, sorting: bool, registers: int) -> Kernel:
+    """Fixed at compile time, `spills` picks the atomics, and the rest save registers."""
 
     def find_splits(
-        job: Job, queue: Queue, totals: Totals, plan: Plan, shares: Found, chosen: Found
+        given: Job, queue: Queue, totals: Totals, plan: Plan, shares: Found, chosen: Found
     ) -> None:
+        job = profiles.assume(given, profile)
         fixed = pointer_to(cuda.shared.array(0, np.int64), np.int64)
         n_fixed, n_wide = fixed_words(job, plan.group), channel_words(job, plan.group)
         wide = at(plan.spill, cuda.blockIdx.x * n_wide) if spills else at(fixed, n_fixed)
@@ -189,4 +190,6 @@ def kernel(spills: bool, sorting: bool) -> Kernel:
                 team.sync()
                 _search_item(job, queue, totals, plan, shares, chosen, fixed, wide, sorting, item)
 
-    return Kernel(find_splits, launch_bounds=WARP)
+    # A cache file of its own, as processes that write variants to one file can mix them up.
+    find_splits.__qualname__ += f"_{profile}_{spills:d}_{sorting:d}_{registers}"
+    return Kernel(find_splits, launch_bounds=(WARP, min(32, 2048 // registers)))

@@ -47,7 +47,7 @@ def _pieces(host: np.ndarray, device: cp.ndarray) -> list[tuple[np.ndarray, cp.n
     return [(host[i : i + step], device[i : i + step]) for i in range(0, len(host), step)]
 
 
-def _move(pairs: list[tuple[np.ndarray, cp.ndarray]], up: bool, n_threads: int) -> None:
+def move(pairs: list[tuple[np.ndarray, cp.ndarray]], up: bool, n_threads: int) -> None:
     """Copy between host arrays of any type and stride, and contiguous device arrays."""
     pieces = [piece for pair in pairs for piece in _pieces(*pair)]
     waiting: queue.SimpleQueue[Any] = queue.SimpleQueue()
@@ -76,7 +76,7 @@ def upload(host: np.ndarray, dtype: Any, n_threads: int) -> cp.ndarray:
     if host.nbytes <= TUNING.copy_bytes:
         return cp.asarray(np.ascontiguousarray(host, dtype))
     device = cp.empty(host.shape, dtype)
-    _move([(host, device)], True, n_threads)
+    move([(host, device)], True, n_threads)
     return device
 
 
@@ -86,7 +86,7 @@ def download(device: cp.ndarray, n_threads: int) -> np.ndarray:
     if device.nbytes <= TUNING.copy_bytes:
         return device.get()
     host = np.empty(device.shape, device.dtype)
-    _move([(host, device)], False, n_threads)
+    move([(host, device)], False, n_threads)
     return host
 
 
@@ -110,7 +110,7 @@ def load(table: Table, n_threads: int) -> Matrix:
     else:
         by_feature = cp.empty((table.n_features, table.n_rows), dtype)
         columns = [column for block in table.blocks for column in block.T]
-        _move(list(zip(columns, by_feature, strict=True)), True, n_threads)
+        move(list(zip(columns, by_feature, strict=True)), True, n_threads)
         values = by_feature.T
     is_double = dtype == np.float64
     single = cp.empty(0, np.float32) if is_double else values

@@ -1,0 +1,109 @@
+"""Where a GPU fit's time goes, and how it moves with each size in `kernels.cuda.tuning`.
+
+    python -m benchmarks.stages forest regression --sweep table_bytes=4096,20480 span_rows=4096
+
+Stage times come from a fit that waits after every kernel, so they add up to more than a whole fit.
+"""
+
+import argparse
+import contextlib
+import dataclasses
+import time
+from collections import Counter
+from unittest import mock
+
+from benchmarks.peers import FITS
+from benchmarks.workloads import Job
+
+FOREST = Job("forest", 1_000_000, 28, depth=16, trees=100)
+JOBS = {
+    "forest": FOREST,
+    "tree": Job("tree", 10_000_000, 28, depth=12),
+    "regression": FOREST._replace(classes=None),
+    "classes7": FOREST._replace(classes=7),
+    "classes100": FOREST._replace(classes=100),
+    "columns500": FOREST._replace(features=500),
+    "full_depth": FOREST._replace(depth=None),
+    "extra_trees": FOREST._replace(kind="extra trees"),
+    "text": FOREST._replace(table="text and gaps"),
+    "rows10k": FOREST._replace(rows=10_000),
+}
+
+
+def stage_seconds(work):
+    """The seconds in each kernel and transfer; "host" is all the rest."""
+    import cupy
+
+    from gputree.kernels.cuda import compiler, transfer
+
+    seconds, wait = Counter(), cupy.cuda.runtime.deviceSynchronize
+
+    def timed(function, name_of):
+        def call(*args, **options):
+            wait()
+            start = time.perf_counter()
+            result = function(*args, **options)
+            wait()
+            seconds[name_of(*args)] += time.perf_counter() - start
+            return result
+
+        return call
+
+    launch = timed(compiler.Kernel.__call__, lambda kernel, *_: kernel.name)
+    move = timed(transfer.move, lambda _, up, __: "upload" if up else "download")
+    with (
+        mock.patch.object(compiler.Kernel, "__call__", launch),
+        mock.patch.object(transfer, "move", move),
+    ):
+        start = time.perf_counter()
+        work()
+        seconds["host"] = time.perf_counter() - start - seconds.total()
+    return dict(seconds.most_common())
+
+
+@contextlib.contextmanager
+def tuned(setting):
+    """Applies "name=value" pairs, joined by "+"."""
+    from gputree.kernels.cuda.tuning import TUNING
+
+    before = dataclasses.asdict(TUNING)
+    for pair in filter(None, setting.split("+")):
+        name, value = pair.split("=")
+        setattr(TUNING, name, type(before[name])(int(value)))
+    try:
+        yield
+    finally:
+        vars(TUNING).update(before)
+
+
+def _report(name, setting, work):
+    with tuned(setting):
+        times = []
+        while len(times) < 2 or (sum(times[1:]) < 0.5 and len(times) < 4):
+            start = time.perf_counter()
+            work()
+            times.append(time.perf_counter() - start)
+        stages = stage_seconds(work)
+    shown = " ".join(f"{stage} {1000 * s:.0f}" for stage, s in stages.items() if s > 0.0015)
+    print(f"{name} {setting}: {1000 * min(times):.0f} ms | {shown}", flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser("python -m benchmarks.stages", description=__doc__)
+    parser.add_argument("jobs", nargs="+", choices=JOBS)
+    parser.add_argument("--sweep", nargs="*", default=[], metavar="NAME=VALUE,VALUE")
+    parser.add_argument("--scale", type=float, default=1.0)
+    options = parser.parse_args()
+    settings = [""]
+    for sweep in options.sweep:
+        name, _, values = sweep.rpartition("=")
+        settings += [f"{name}={value}" for value in values.split(",")]
+    for name in options.jobs:
+        job = JOBS[name].scaled(options.scale)
+        data = job.data()
+        for setting in settings:
+            _report(name, setting, lambda job=job, data=data: FITS["gputree-cuda"](job, data))
+
+
+if __name__ == "__main__":
+    main()
