@@ -2,6 +2,9 @@
 
 from collections import defaultdict
 
+import numpy as np
+from scipy.stats import sem
+
 NAMES = {"intelex": "scikit-learn-intelex", "lightgbm": "LightGBM", "xgboost": "XGBoost"}
 NAMES |= {"xgboost-cuda": "XGBoost (CUDA)", "ydf": "YDF", "gputree-cuda": "gputree (CUDA)"}
 
@@ -88,6 +91,19 @@ def scores(content, table):
     return _markdown(rows)
 
 
+def noise(content, table):
+    """What a column of random text does to each score."""
+    plain, rows = by_job(content, "accuracy"), []
+    for job, records in by_job(content, table).items():
+        rows.append({"table and model": job})
+        for library in sorted(records.keys() & plain[job].keys()):
+            before, after = plain[job][library], records[library]
+            error = sem(np.subtract(after["scores"], before["scores"]))
+            change = f"{after['score'] - before['score']:+.4f} ± {error:.4f}"
+            rows[-1][library.removesuffix("-frame")] = f"{after['score']:.4f} ({change})"
+    return _markdown(rows)
+
+
 def checks(content, table):
     records = [record for record in content["records"] if record["table"] == table]
     return _markdown(
@@ -107,7 +123,7 @@ def machine(content, table):
 
 
 def render(content, table):
-    layouts = {"accuracy": scores, "checks": checks, "machine": machine}
+    layouts = {"accuracy": scores, "noise": noise, "checks": checks, "machine": machine}
     if table != "machine" and not by_job(content, table):
         return None
     return layouts.get(table, timings)(content, table)

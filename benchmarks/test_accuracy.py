@@ -40,9 +40,11 @@ def score(benchmark, measure, pytestconfig, scale, table_path):
             return job.score(model.predict(data.X_test), data.y_test)
 
         name = f"{table_path.stem} ({job.rows:,} rows), {KINDS[kind]}"
-        name += ", with a random text column" if noise else ""
+        benchmark.extra_info["table"] = "noise" if noise else "accuracy"
         scores = measure(lambda: [*map(one_split, range(splits))], name, library, repeat_seconds=0)
-        benchmark.extra_info.update(score=np.mean(scores), scores=scores)
+        # The time includes reading and encoding the table, so it is not kept.
+        benchmark.extra_info.update(score=np.mean(scores), scores=scores, seconds=None)
+        del benchmark.extra_info["busy_cores"]
 
     score.has_text_or_gaps = bool(
         whole.X.select_dtypes(exclude=["number", "bool"]).shape[1] or whole.X.isna().any(axis=None)

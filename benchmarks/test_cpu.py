@@ -75,6 +75,8 @@ def test_predict(benchmark, measure, scale, job, library, rows, target):
     model = FITS[library](job, data)
     benchmark.extra_info["score"] = job.score(model.predict(data.X_test), data.y_test)
     X = job._replace(rows=rows).scaled(scale).data().X
+    if rows == 1 and library == "scikit-learn":
+        model.fitted.set_params(n_jobs=None)  # its threads would only slow one row down
     model.predict(X)
     name = f"predict {f'{len(X):,} rows' if rows > 1 else 'one row'} with {job}"
     measure(lambda: model.predict(X), name, library, target=target)

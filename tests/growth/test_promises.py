@@ -103,7 +103,7 @@ def test_importing_compiles_nothing_and_leaves_cuda_alone(tmp_path):
     script = """
 import sys
 from numba.core import event
-with event.install_recorder("numba:compiler_lock") as compiles:
+with event.install_recorder("numba:run_pass") as compiles:
     import gputree
     gputree.RandomForestClassifier()
 assert not compiles.buffer
