@@ -1,7 +1,6 @@
 """A source's columns as the kernels' table: learning the schema at fit, obeying it afterwards."""
 
 import contextlib
-import warnings
 from collections.abc import Iterator, Sequence
 from itertools import repeat
 from typing import Any
@@ -20,12 +19,16 @@ from gputree.data.cells import (
     put_in_order,
 )
 from gputree.data.grouping import LevelTargets, group_levels, groups_without_own_target
+from gputree.data.precision import (
+    blocks_by_first_feature,
+    blurred_by_float32,
+    warn_of_rounded_integers,
+)
 from gputree.data.schema import BOOLEAN, CATEGORY, NUMBER, Column, Schema
 from gputree.data.sources import Source, code_column
 from gputree.kernels.table import MAX_GROUPS, Array, Table
 
 MAX_LEVELS = 2**24
-_SAMPLE = 256  # rows that are looked at for integers which float64 would round
 
 
 def learn_table(
@@ -54,9 +57,9 @@ def learn_table(
                 typed[feature] = Column(name, kind, zone=zone)
     table = _assemble(source, data)
     dtypes = tuple((block.shape[1], block.dtype.name) for block in table.blocks)
-    schema = Schema(source.n_features, source.names, typed, classes, dtypes, source.is_frame)
-    _warn_of_rounding(table, schema)
-    return schema, table
+    warn_of_rounded_integers(table, source.names)
+    origin = dtypes, source.is_frame, blurred_by_float32(table)
+    return Schema(source.n_features, source.names, typed, classes, *origin), table
 
 
 def encode_table(source: Source, schema: Schema, model: str) -> Table:
@@ -80,7 +83,7 @@ def without_own_targets(
 ) -> Table:
     """The training table, with no row's group chosen by that row's own target."""
     source, blocks = align(source, schema, "The model"), list(table.blocks)
-    for place, feature in enumerate(_first_features(table)):
+    for place, (feature, _) in enumerate(blocks_by_first_feature(table)):
         column = schema.categorical.get(feature)
         if column and column.leak:
             codes, numbers = _find_levels(source, feature, column)
@@ -114,17 +117,13 @@ def align(source: Source, schema: Schema, model: str) -> Source:
     )
 
 
-def _title(name: str | None, feature: int) -> str:
-    return f"Column {feature if name is None else repr(name)} of X"
-
-
 @contextlib.contextmanager
 def _blaming(name: str | None, feature: int) -> Iterator[None]:
     try:
         yield
     except (TypeError, ValueError) as error:
         kind = TypeError if isinstance(error, TypeError) else ValueError
-        raise kind(f"{_title(name, feature)}: {str(error).rstrip('.')}.") from error
+        raise kind(f"Column {name or feature!r} of X: {str(error).rstrip('.')}.") from error
 
 
 def _chosen(given: Any, source: Source) -> set[int]:
@@ -199,8 +198,9 @@ def _learn_levels(
         column = Column(name, CATEGORY, levels, np.arange(len(levels), dtype=np.uint8))
     else:
         rows = numbers.take(to_host(cells.codes))
-        groups = group_levels(LevelTargets(rows, len(levels), targets, n_classes, weights))
-        column = Column(name, CATEGORY, levels, groups, leak=len(levels) / int(n_rows))
+        found = LevelTargets(rows, len(levels), targets, n_classes, weights)
+        groups, by_target = group_levels(found)
+        column = Column(name, CATEGORY, levels, groups, by_target * len(levels) / int(n_rows))
     return column, _groups(column, cells.codes, numbers)
 
 
@@ -248,28 +248,3 @@ def _assemble(source: Source, data: dict[int, Array]) -> Table:
     if on_device := [block for block in blocks if not isinstance(block, np.ndarray)]:
         blocks = list(map(array_module(on_device[0]).asarray, blocks))
     return Table(tuple(blocks))
-
-
-def _first_features(table: Table) -> Iterator[int]:
-    first = 0
-    for block in table.blocks:
-        yield first
-        first += block.shape[1]
-
-
-def _warn_of_rounding(table: Table, schema: Schema) -> None:
-    for first, block in zip(_first_features(table), table.blocks, strict=True):
-        if block.dtype.kind not in "iu" or block.dtype.itemsize < 8:
-            continue
-        xp = array_module(block)
-        sample = xp.abs(block[:: len(block) // _SAMPLE + 1].astype(np.float64))
-        for offset in xp.flatnonzero(sample.max(0) >= 2**53).tolist():
-            values = xp.sort(block[:, offset])
-            rounded = values.astype(np.float64)
-            if ((rounded[1:] == rounded[:-1]) & (values[1:] != values[:-1])).any():
-                warnings.warn(
-                    f"{_title(schema.column(first + offset).name, first + offset)} has integers "
-                    "past 2**53 that float64 cannot tell apart, so no split will. Subtract their "
-                    "least value, or list the column in categorical_features.",
-                    stacklevel=5,
-                )

@@ -4,6 +4,9 @@ Each level is a point: its rows' mean target, or their class shares, shrunk towa
 The most frequent levels keep a group each. The others start as one group, and the group whose
 halves differ most is halved until the groups run out. Every sum over rows is exact, so the order
 of the rows changes nothing.
+
+Where the levels tell no more of the targets than chance would, such groups would only remember the
+training rows. Neighbours in the levels' sorted order are then grouped instead.
 """
 
 import heapq
@@ -17,6 +20,7 @@ from gputree.kernels.table import MAX_GROUPS
 
 _PRIOR_ROWS = 1.0  # rows of the table's mean that are added to each level
 _FREQUENT = 1 / 500  # of the weight
+_SIGMAS = 3.5  # above chance, before the targets may shape the groups
 _AXES = 32  # more classes than this are placed at fixed random points in so many dimensions
 
 
@@ -84,6 +88,41 @@ class LevelTargets:
                 rest, step = rest - digits * step, step / self.unit
         return sums
 
+    def beats_chance(self, levels: np.ndarray) -> bool:
+        """Whether, among these levels, rows of one level are more alike than shuffled rows."""
+        chosen = np.zeros(len(self.totals) + 1, bool)
+        chosen[levels] = True
+        rows = np.flatnonzero(chosen[self.levels] & (self.weights > 0))
+        level, weights = self.levels[rows], self.weights[rows]
+        counts = np.bincount(level)
+        shares = 1 / np.maximum(counts, 1)
+        pairs, own_shares = ((counts - 1) * shares).clip(0).sum(), shares[level]
+        if not pairs:
+            return False
+        scores = []
+        for axis in self._axes(rows):
+            if axis.min() == axis.max():
+                continue
+            moments = (axis - np.average(axis, weights=weights)) * weights
+            moments /= np.abs(moments).max()
+            squares = moments * moments
+            # The products of two rows of one level, which average 0 if the rows are shuffled.
+            products = (np.bincount(level, moments) ** 2 * shares).sum()
+            products -= (squares * own_shares).sum()
+            scores.append(products / (squares.mean() * np.sqrt(2 * pairs)))
+            if max(scores[-1], sum(scores) / np.sqrt(len(scores))) > _SIGMAS:
+                return True
+        return False
+
+    def _axes(self, rows: np.ndarray) -> Iterator[np.ndarray]:
+        if self.n_classes:
+            outputs = list(zip(self.targets[rows].T, self._places(), strict=True))
+            for axis in range(self.sums.shape[1]):
+                yield np.sum([places[labels, axis] for labels, places in outputs], 0)
+        else:
+            for values in self._values()[rows].T:
+                yield from (values, np.sign(values))  # an outlier cannot drown the signs
+
     def of_rows(self, rows: np.ndarray) -> np.ndarray:
         """What each of these rows added to its level's sums."""
         if not self.n_classes:
@@ -92,18 +131,22 @@ class LevelTargets:
         return sum(places[labels] for labels, places in outputs) * self.weights[rows, None]
 
 
-def group_levels(found: LevelTargets) -> np.ndarray:
-    """Each level's group, numbered in the order of the groups' targets."""
+def group_levels(found: LevelTargets) -> tuple[np.ndarray, bool]:
+    """Each level's group, and whether the targets shaped the groups."""
     points, totals = found.points(), found.totals
     frequent = np.argsort(-totals, kind="stable")[: MAX_GROUPS // 2]
     frequent = frequent[totals[frequent] > max(_FREQUENT * totals.sum(), 2 * totals.mean())]
     others = np.delete(np.arange(len(totals)), frequent)
-    members = [*frequent[:, None], *_divide(others, points, totals, MAX_GROUPS - len(frequent))]
-    members.sort(key=lambda group: (points[group, 0].mean(), group.min()))
+    n_groups, by_target = MAX_GROUPS - len(frequent), found.beats_chance(others)
+    if by_target:
+        members = [*frequent[:, None], *_divide(others, points, totals, n_groups)]
+        members.sort(key=lambda group: (points[group, 0].mean(), group.min()))
+    else:
+        members = [*frequent[:, None], *np.array_split(others, n_groups)]
     groups = np.empty(len(totals), np.uint8)
     for number, group in enumerate(members):
         groups[group] = number
-    return groups
+    return groups, by_target
 
 
 def groups_without_own_target(found: LevelTargets, groups: np.ndarray) -> np.ndarray:

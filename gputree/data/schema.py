@@ -90,6 +90,7 @@ class Schema(_Fields):
     # The dtypes in which the kernels read the fitted table, as runs of (features, NumPy's name).
     dtype_runs: tuple[tuple[int, str], ...] = ()
     from_frame: bool = False  # whether the fitted table came as columns, and not as one array
+    blurred: tuple[int, ...] = ()  # the features whose fitted values float32 would merge
 
     @property
     def dtypes(self) -> list[np.dtype]:
@@ -133,6 +134,7 @@ class Schema(_Fields):
             "typed": [[f, c.kind, c.leak, c.zone] for f, c in self.typed.items()],
             "dtype_runs": [list(run) for run in self.dtype_runs],
             "from_frame": self.from_frame,
+            "blurred": list(self.blurred),
             "label_dtypes": [
                 "T" if labels.dtype.kind == "T" else labels.dtype.str for labels in self.classes
             ],
@@ -167,7 +169,8 @@ class Schema(_Fields):
         runs = tuple((count, name) for count, name in header["dtype_runs"])
         if runs and (sum(count for count, _ in runs) != n_features or min(runs)[0] < 1):
             raise ValueError("the schema's dtypes do not match its number of features")
-        return cls(n_features, names and tuple(names), typed, classes, runs, header["from_frame"])
+        origin = runs, header["from_frame"], tuple(header.get("blurred", ()))
+        return cls(n_features, names and tuple(names), typed, classes, *origin)
 
 
 def _labels(values: list[Any], dtype: np.dtype) -> np.ndarray:

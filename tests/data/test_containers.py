@@ -234,6 +234,13 @@ def test_integers_that_float64_merges_are_reported_and_are_exact_as_levels():
         assert learn(same, [0])[0].column(0).levels == tuple(X[:, 0].tolist())
 
 
+def test_columns_that_float32_would_blur_are_noted():
+    a = np.arange(1000.0)
+    noise = np.where(a % 2, 0.1 + 0.2, 0.3)
+    X = np.c_[a / 7, 1 + a * 1e-10, noise, a * 1e300, np.where(a % 2, np.inf, NAN), 1e7 + a / 1e3]
+    assert learn(X)[0].blurred == learn(pl.DataFrame(X))[0].blurred == (1, 3, 5)
+
+
 def test_columns_match_by_name_and_others_are_ignored():
     schema, _ = learn(pd.DataFrame({"u": [1.0], "v": [2.0]}))
     assert_array_equal(encode(pd.DataFrame({"v": [2.0], "w": [3.0], "u": [1.0]}), schema), [[1, 2]])

@@ -14,7 +14,7 @@ def column(seed=0, rows=20_000):
 
 def group(levels, targets, n_classes=(), weights=None):
     targets = targets.reshape(len(levels), -1)
-    return group_levels(LevelTargets(levels, LEVELS, targets, n_classes, weights))
+    return group_levels(LevelTargets(levels, LEVELS, targets, n_classes, weights))[0]
 
 
 def purity(groups, truth):
@@ -51,12 +51,30 @@ def test_one_outlier_does_not_hide_the_other_targets():
 @pytest.mark.parametrize("n_classes", [(), (5,)])
 def test_the_order_of_rows_changes_nothing(n_classes):
     rng, levels = column()
-    y = rng.integers(0, 5, len(levels)) if n_classes else rng.normal(size=len(levels))
+    y = levels % 3 + (rng.integers(0, 3, len(levels)) if n_classes else rng.random(len(levels)))
     weights, order = rng.random(len(levels)), rng.permutation(len(levels))
     assert_array_equal(
         group(levels, y, n_classes, weights),
         group(levels[order], y[order], n_classes, weights[order]),
     )
+
+
+@pytest.mark.parametrize("n_classes", [(), (2,), (10,), (100,)])
+@pytest.mark.parametrize("seed", range(3))
+def test_levels_that_tell_nothing_are_grouped_with_their_neighbours(n_classes, seed):
+    rng, levels = column(seed)
+    y = rng.integers(0, (*n_classes, 50)[0], (len(levels), 1))
+    found = LevelTargets(levels, LEVELS, y, n_classes, rng.random(len(levels)))
+    groups, by_target = group_levels(found)
+    assert not by_target
+    assert (np.diff(groups.astype(int)) >= 0).all()
+    assert set(np.bincount(groups)) == {7, 8}
+
+
+def test_a_rare_class_that_two_levels_hold_beats_chance():
+    _, levels = column()
+    truth = np.isin(np.arange(LEVELS), [70, 900]) * 1
+    assert purity(group(levels, truth[levels], (2,)), truth) == 1
 
 
 def test_weights_decide_a_levels_target():
@@ -77,7 +95,7 @@ def test_a_row_left_out_learns_nothing_from_its_own_target(n_classes):
     rng, levels = column(rows=6000)
     y = rng.integers(0, 2, (len(levels), 1))
     found = LevelTargets(levels, LEVELS, y, n_classes, None)
-    groups = group_levels(found)
+    groups = np.argsort(np.argsort(found.points()[:, 0], kind="stable")) * 255 // LEVELS
     honest = groups_without_own_target(found, groups)
     alone = np.bincount(levels)[levels] == 1
     assert_array_equal(np.isnan(honest), alone)

@@ -1,0 +1,60 @@
+"""Columns whose values a narrower float would merge, judged from a sample of the rows."""
+
+import warnings
+from collections.abc import Iterator
+
+import numpy as np
+
+from gputree.backends import array_module, to_host
+from gputree.kernels.table import Array, Table
+
+_SAMPLE = 256  # rows
+_AT_ONCE = 1024  # columns
+_BLURRED = 0.02  # of a column's distinct values
+_NOISE = 1e-14  # a relative gap that is only the rounding of the user's own arithmetic
+
+
+def blocks_by_first_feature(table: Table) -> Iterator[tuple[int, Array]]:
+    first = 0
+    for block in table.blocks:
+        yield first, block
+        first += block.shape[1]
+
+
+def _samples(table: Table, kinds: str) -> Iterator[tuple[int, Array, np.ndarray]]:
+    """Runs of 64-bit columns of these kinds: the first feature, the run, and some of its rows."""
+    for first, block in blocks_by_first_feature(table):
+        if block.dtype.kind in kinds and block.dtype.itemsize == 8:
+            for start in range(0, block.shape[1], _AT_ONCE):
+                run = block[:, start : start + _AT_ONCE]
+                yield first + start, run, to_host(run[:: len(run) // (_SAMPLE + 1) + 1])
+
+
+def blurred_by_float32(table: Table) -> tuple[int, ...]:
+    """The float64 features that a model which reads float32, as scikit-learn does, would blur."""
+    found: list[int] = []
+    with np.errstate(over="ignore", invalid="ignore"):
+        for first, _, sample in _samples(table, "f"):
+            values = np.sort(sample.T)
+            narrow = values.astype(np.float32)
+            apart = values[:, 1:] - values[:, :-1] > _NOISE * np.abs(values[:, 1:])
+            merged = apart & (narrow[:, 1:] == narrow[:, :-1])
+            if merged.any():
+                found += (first + np.flatnonzero(merged.sum(1) > _BLURRED * apart.sum(1))).tolist()
+    return tuple(found)
+
+
+def warn_of_rounded_integers(table: Table, names: tuple[str, ...] | None) -> None:
+    for first, run, sample in _samples(table, "iu"):
+        large = np.abs(sample.astype(np.float64)).max(0) >= 2**53
+        for offset in np.flatnonzero(large).tolist():
+            values = array_module(run).sort(run[:, offset])
+            rounded = values.astype(np.float64)
+            if ((rounded[1:] == rounded[:-1]) & (values[1:] != values[:-1])).any():
+                name = names[first + offset] if names else first + offset
+                warnings.warn(
+                    f"Column {name!r} of X has integers past 2**53 that float64 cannot tell "
+                    "apart, so no split will. Subtract their least value, or list the column in "
+                    "categorical_features.",
+                    stacklevel=5,
+                )
