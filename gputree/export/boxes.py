@@ -32,7 +32,7 @@ class Box(NamedTuple):
 def _palette(n_colors: int, chosen: Sequence[Any] | None) -> np.ndarray:
     if chosen is None:
         hues = (0.07 + np.arange(n_colors) / n_colors) % 1
-        return np.array([colorsys.hsv_to_rgb(hue, 0.75, 0.9) for hue in hues])
+        return np.array([colorsys.hsv_to_rgb(hue, 0.55, 0.95) for hue in hues])
     if len(chosen) != n_colors:
         raise ValueError(f"fill_colors has {len(chosen)} colors, but this tree needs {n_colors}.")
     from matplotlib.colors import to_rgb

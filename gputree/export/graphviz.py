@@ -60,6 +60,7 @@ def export_graphviz(
     font = f"fontname={_quoted(fontname)}"
     styled = f'style="{style}", color="black", ' if style else ""
     lines = ["digraph Tree {", f"node [shape=box, {styled}{font}] ;", f"edge [{font}] ;"]
+    lines.append("ordering=out ;")  # or dot may draw the True side on the right
     if leaves_parallel:
         lines.append("graph [ranksep=equally, splines=polyline] ;")
     if rotate:

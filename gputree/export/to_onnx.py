@@ -22,6 +22,7 @@ except ImportError as error:
 _ML = "ai.onnx.ml"
 _AT_MOST, _MEMBER = 0, 6  # TreeEnsemble's node modes
 _UNKNOWN = 256  # the group of a missing or unseen level, which is in no set
+_MOST_DEPTH = 5000  # onnxruntime loads a tree by recursion, and crashes on much deeper ones
 _MOST_BYTES = 2**31 - 2**20  # of one protobuf message
 
 
@@ -207,6 +208,11 @@ def _classify(graph: _Graph, mean: str, classes: tuple[np.ndarray, ...]) -> None
 def to_onnx(estimator: Any) -> onnx.ModelProto:
     """The model as an ONNX graph, whose first output is `predict`; ValueError if ONNX cannot."""
     forest, schema = estimator._forest, estimator._schema
+    if (depth := forest.depth.max()) > _MOST_DEPTH:
+        raise ValueError(
+            f"A tree of depth {depth:,} can overflow onnxruntime's stack. Fit it with "
+            f"max_depth={_MOST_DEPTH} or less."
+        )
     values = np.ascontiguousarray(forest.value[forest.right == 0])
     leaf_rows = np.arange(len(values))
     if forest.n_classes:  # most leaves repeat another's shares

@@ -88,15 +88,17 @@ def _check_thresholds(forest: Forest, schema: Schema, is_float64: np.ndarray) ->
         )
 
 
-def _keep_decimals_in_place(thresholds: np.ndarray) -> np.ndarray:
+def _keep_decimals_in_place(thresholds: np.ndarray, is_random: bool) -> np.ndarray:
     """Thresholds that keep a short decimal on its side after it is rounded to float32.
 
-    In a column of tenths, the threshold between 0.6 and 1.0 is itself a likely input.
+    In a column of tenths, the threshold between 0.6 and 1.0 is itself a likely input. A
+    random threshold is no decimal, but may land within float32's rounding of one.
     """
+    digits, reach = (6, 2.0**-23) if is_random else (7, 1e-12)
     with np.errstate(all="ignore"):
-        power = 10.0 ** (6 - np.floor(np.log10(np.abs(thresholds))))
+        power = 10.0 ** (digits - 1 - np.floor(np.log10(np.abs(thresholds))))
         decimal = np.rint(thresholds * power) / power
-        is_short = np.isclose(decimal, thresholds, rtol=1e-12, atol=0)
+        is_short = np.isclose(decimal, thresholds, rtol=reach, atol=0)
         rounded = decimal.astype(np.float32).astype(np.float64)
     moved = np.where(
         decimal <= thresholds,
@@ -106,7 +108,7 @@ def _keep_decimals_in_place(thresholds: np.ndarray) -> np.ndarray:
     return np.where(is_short, moved, thresholds)
 
 
-def _tree(view: TreeView, is_float64: np.ndarray) -> Tree:
+def _tree(view: TreeView, is_float64: np.ndarray, is_random: bool) -> Tree:
     nodes = np.zeros(view.node_count, NODE_DTYPE)
     nodes["left_child"], nodes["right_child"] = view.children_left, view.children_right
     for name in (
@@ -120,7 +122,7 @@ def _tree(view: TreeView, is_float64: np.ndarray) -> Tree:
         nodes[name] = getattr(view, name)
     splits = np.flatnonzero(view.feature >= 0)
     wide = splits[is_float64[view.feature[splits]]]
-    nodes["threshold"][wide] = _keep_decimals_in_place(view.threshold[wide])
+    nodes["threshold"][wide] = _keep_decimals_in_place(view.threshold[wide], is_random)
     shape: tuple[Any, ...] = (view.n_features, view.n_classes, view.n_outputs)
     if "split_kind" in NODE_DTYPE.names:  # from scikit-learn 1.10
         nodes["split_kind"][view.feature < 0] = -1
@@ -165,5 +167,6 @@ def to_sklearn(estimator: Any) -> Any:
         for member in members:  # the forest checks the names, and hands its trees an array
             vars(member).pop("feature_names_in_", None)
     for number, member in enumerate(members):
-        member.tree_ = _tree(TreeView(forest.trees(number, number + 1)), is_float64)
+        view = TreeView(forest.trees(number, number + 1))
+        member.tree_ = _tree(view, is_float64, member.splitter == "random")
     return twin

@@ -2,8 +2,7 @@
 
 import json
 import os
-import shutil
-import tempfile
+import uuid
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -92,15 +91,20 @@ def save(estimator: Any, path: str | os.PathLike[str]) -> None:
 def _write(target: Path, arrays: dict[str, np.ndarray], metadata: dict[str, str]) -> None:
     if target.exists() and not (target.is_file() or target.is_dir()):
         raise ValueError(f"Cannot save to {target}: it is not a regular file.")
-    with tempfile.TemporaryDirectory(prefix=".gputree-", dir=target.parent) as folder:
-        draft, usual = Path(folder, "model"), Path(folder, "mode")
+    draft = target.parent / f".gputree-{uuid.uuid4().hex}"
+    try:
+        # safetensors makes private files, whatever the umask, so learn the usual mode first.
+        draft.touch(exist_ok=False)
+        mode = (target if target.exists() else draft).stat().st_mode
+        draft.unlink()
         safetensors.numpy.save_file(arrays, draft, metadata)
-        usual.touch()  # safetensors makes private files, whatever the umask
-        shutil.copymode(target if target.exists() else usual, draft)
         if target.exists():  # a power cut must not cost the old model as well as the new
             with draft.open("r+b") as file:
                 os.fsync(file.fileno())
+        draft.chmod(mode & 0o777)
         draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def load(path: str | os.PathLike[str]) -> Any:

@@ -5,6 +5,7 @@ set of whole trees, and no file can describe a cycle or a child outside its tree
 """
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from gputree.kernels.table import MAX_CLASSES, MAX_FEATURES, MAX_GROUPS, MAX_ROW
 from gputree.model.forest import Forest
 
 SPLIT, MISSING_LEFT, CATEGORICAL = 1, 2, 4  # the bits of a node's kind; a leaf's is 0
+_BLOCK = 256  # nodes
 _UNSIGNED = ("uint8", "uint16", "uint32")
 _LAYOUT = {  # dimensions and types
     "kinds": (1, ("uint8",)),
@@ -26,42 +28,44 @@ _LAYOUT = {  # dimensions and types
 }
 
 
+# Whether a node is a leaf, or a value is zero, cannot be predicted. So the packing loops store
+# every candidate and advance only past those that count.
+# Unsigned indices spare the test for a negative one.
+_u = np.uint64
+
+
 @kernel
-def _pack_nodes(
-    splits: np.ndarray,
-    rows: np.ndarray,
-    stats: np.ndarray,
-    kinds: np.ndarray,
-    features: np.ndarray,
-    thresholds: np.ndarray,
-    counts: np.ndarray,
-) -> bool:
-    """False unless the columns of `stats` that `counts` has room for are whole and add up."""
-    split = leaf = 0
-    for node in range(len(kinds)):
+def _pack_splits(
+    splits: np.ndarray, kinds: np.ndarray, features: np.ndarray, thresholds: np.ndarray
+) -> None:
+    split = _u(0)
+    for node in range(_u(len(kinds))):
         link = splits[node, 1]
-        right = routing.right_of(link)
-        if right:
-            kinds[node] = (
-                SPLIT
-                + MISSING_LEFT * routing.sends_missing_left(link)
-                + CATEGORICAL * routing.is_categorical(link)
-            )
-            features[split] = routing.feature_of(link)
-            thresholds[split] = splits[node, 0]
-            split += 1
-            for k in range(counts.shape[1] - 1):
-                if stats[node, k] != stats[node + 1, k] + stats[node + right, k]:
-                    return False
-        else:
-            kinds[node] = 0
-            counts[leaf, 0] = rows[node]
-            for k in range(counts.shape[1] - 1):
-                counts[leaf, k + 1] = min(stats[node, k], MAX_ROWS)
-                if counts[leaf, k + 1] != stats[node, k]:
-                    return False
-            leaf += 1
-    return True
+        kinds[node] = (
+            SPLIT * (link != 0)
+            + MISSING_LEFT * routing.sends_missing_left(link)
+            + CATEGORICAL * routing.is_categorical(link)
+        )
+        features[split], thresholds[split] = routing.feature_of(link), splits[node, 0]
+        split += _u(link != 0)
+
+
+@kernel
+def _pack_counts(kinds: np.ndarray, values: np.ndarray, first: int, counts: np.ndarray) -> bool:
+    """Put the leaves' values in the columns from `first`. False unless they are whole."""
+    whole, leaf = True, _u(0)
+    for start in range(0, len(kinds), _BLOCK):
+        first_leaf = leaf
+        for k in range(_u(values.shape[1])):
+            leaf = first_leaf
+            for node in range(_u(start), _u(min(start + _BLOCK, len(kinds)))):
+                count = np.int64(min(values[node, k], MAX_ROWS))
+                counts[leaf, _u(first) + k] = count
+                whole &= count == values[node, k]
+                leaf += _u(kinds[node] == 0)
+        if not whole:
+            break
+    return whole
 
 
 @kernel
@@ -104,43 +108,46 @@ def _unpack_nodes(
 
 
 @kernel
-def _pack_reals(stats: np.ndarray, first: int, nonzero: np.ndarray, reals: np.ndarray) -> int:
-    cell = stored = 0
-    for node in range(len(stats)):
-        for k in range(first, stats.shape[1]):
-            reals[stored] = stats[node, k]
-            bit = np.int64(stats[node, k] != 0)
-            nonzero[cell >> 3] |= bit << (cell & 7)
-            stored += bit
-            cell += 1
+def _pack_reals(stats: np.ndarray, first: int, nonzero: np.ndarray, reals: np.ndarray) -> Any:
+    cell = stored = bits = _u(0)
+    for node in range(_u(len(stats))):
+        for k in range(_u(first), _u(stats.shape[1])):
+            reals[stored] = value = stats[node, k]
+            bits = bits >> _u(1) | _u(value != 0) << _u(7)
+            nonzero[cell >> _u(3)] = bits
+            stored += _u(value != 0)
+            cell += _u(1)
+    nonzero[-1] >>= -np.int64(cell) % 8
     return stored
 
 
 @kernel
 def _unpack_reals(nonzero: np.ndarray, reals: np.ndarray, first: int, stats: np.ndarray) -> None:
-    cell = stored = 0
-    for node in range(len(stats)):
-        for k in range(first, stats.shape[1]):
-            bit = (np.int64(nonzero[cell >> 3]) >> (cell & 7)) & 1
-            value = reals[min(stored, len(reals) - 1)]  # read either way, to spare a branch
-            stats[node, k] = value if bit else 0.0
+    """Both arrays hold the bits of floats, so that a product can choose zero."""
+    cell, stored, last = _u(0), _u(0), _u(len(reals) - 1)
+    for node in range(_u(len(stats))):
+        for k in range(_u(first), _u(stats.shape[1])):
+            bit = _u(nonzero[cell >> _u(3)]) >> (cell & _u(7)) & _u(1)
+            stats[node, k] = reals[min(stored, last)] * bit
             stored += bit
-            cell += 1
+            cell += _u(1)
 
 
 def pack(forest: Forest) -> dict[str, np.ndarray]:
     n_nodes, width = forest.stats.shape
     n_splits = (n_nodes - forest.n_trees) // 2
-    kinds, thresholds = np.empty(n_nodes, np.uint8), np.empty(n_splits, np.int64)
-    features = np.empty(n_splits, np.min_scalar_type(forest.n_features - 1))
+    # One spare place takes what the last leaves store.
+    kinds, thresholds = np.empty(n_nodes, np.uint8), np.empty(n_splits + 1, np.int64)
+    features = np.empty(n_splits + 1, np.min_scalar_type(forest.n_features - 1))
+    _pack_splits(forest.splits, kinds, features, thresholds)
+    features, thresholds = features[:-1], thresholds[:-1]
     for whole in (width if forest.n_classes else 1, 0):
         counts = np.empty((n_nodes - n_splits, 1 + whole), np.uint32)
-        if _pack_nodes(
-            forest.splits, forest.rows, forest.stats, kinds, features, thresholds, counts
-        ):
+        if _pack_counts(kinds, forest.stats[:, :whole], 1, counts):
             break
+    _pack_counts(kinds, forest.rows[:, None], 0, counts)
     cells = n_nodes * (width - whole)
-    nonzero, reals = np.zeros(-(-cells // 8), np.uint8), np.empty(cells)
+    nonzero, reals = np.empty(-(-cells // 8), np.uint8), np.empty(cells)
     if cells:
         reals = reals[: _pack_reals(forest.stats, whole, nonzero, reals)]
     has_sets = forest.sets.shape[1] > 0
@@ -198,7 +205,7 @@ def unpack(
     n_trees = _unpack_nodes(kinds, features, bits, counts, splits, rows, stats, roots)
     require(n_trees, "its nodes do not form whole trees")
     if whole < width:
-        _unpack_reals(nonzero, reals, whole, stats)
+        _unpack_reals(nonzero, reals.view(np.uint64), whole, stats.view(np.uint64))
     node_sets = np.zeros((n_nodes, sets.shape[1]), np.uint32)
     if len(sets):
         node_sets[np.flatnonzero(kinds >= CATEGORICAL)] = sets

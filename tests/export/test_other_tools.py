@@ -94,6 +94,14 @@ def test_sklearn_twin_keeps_names_and_decimals_on_their_side(criterion):
         check_sklearn(model, twin, pd.concat([X, pd.DataFrame(tenths, columns=X.columns)]))
 
 
+@pytest.mark.filterwarnings("ignore:scikit-learn rounds")
+def test_sklearn_twin_keeps_decimals_beside_random_thresholds():
+    rng = np.random.default_rng(0)
+    X = rng.integers(900_000, 900_500, (500, 1)) / 100
+    model = gt.ExtraTreesRegressor(3, random_state=0).fit(X, rng.random(500))
+    check_sklearn(model, model.to_sklearn(), X)
+
+
 @pytest.mark.parametrize(
     ("column", "reason"),
     [
@@ -189,6 +197,15 @@ def test_onnx_keeps_labels_and_lone_leaves(labels):
     X = np.arange(3, dtype=np.float32)[:, None]
     y = np.array(labels, np.uint64 if labels[1] > 2**63 else None)[[0, 0, 1]]
     check_onnx(gt.RandomForestClassifier(20, random_state=0).fit(X, y), X)
+
+
+def test_onnx_runs_at_its_greatest_depth():
+    X, y = np.arange(5002, dtype=np.float32)[:, None], np.arange(5002) % 2
+    tree = gt.DecisionTreeClassifier(max_bins=None, max_depth=5000).fit(X, y)
+    assert tree.get_depth() == 5000
+    check_onnx(tree, X)
+    with pytest.raises(ValueError, match="depth 5,001"):
+        tree.set_params(max_depth=None).fit(X, y).to_onnx()
 
 
 def test_onnx_is_refused_with_the_reason():
