@@ -54,9 +54,10 @@ class Captions:
         self.features, self.classes = self.schema.names, self.schema.classes
         if feature_names is not None:
             self.features = _names("feature_names", feature_names, self.schema.n_features)
-        is_flag = isinstance(class_names, bool | np.bool_)
-        self.names_classes = bool(self.classes) and not (is_flag and not class_names)
-        if class_names is not None and not is_flag and len(self.classes) == 1:
+        self.names_classes = bool(self.classes)
+        if isinstance(class_names, bool | np.bool_):
+            self.names_classes &= bool(class_names)
+        elif class_names is not None and len(self.classes) == 1:
             self.classes = (_names("class_names", class_names, len(self.classes[0])),)
 
     def walk(self, max_depth: int | None) -> Iterator[tuple[int, int, int]]:

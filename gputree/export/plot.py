@@ -1,7 +1,7 @@
 """A tree drawn with matplotlib."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.utils._param_validation import validate_params
@@ -12,41 +12,48 @@ from gputree.export.captions import Captions
 _TRIAL_SIZE, _LARGEST_SIZE = 10.0, 14.0  # points
 
 
+class _Side(NamedTuple):
+    """A subtree's outermost x on each level, from the deepest up, less a common shift."""
+
+    levels: list[float]
+    shift: float
+
+    def moved(self, by: float) -> "_Side":
+        return _Side(self.levels, self.shift + by)
+
+
+def _overlay(near: _Side, far: _Side) -> _Side:
+    """One side of two siblings and their parent, in place: `far` shows only below `near`."""
+    if len(far.levels) > len(near.levels):
+        far.levels[-len(near.levels) :] = [x + near.shift - far.shift for x in near.levels]
+        near = far
+    near.levels.append(-near.shift)
+    return near
+
+
 def _columns(boxes: list[Box]) -> dict[int, float]:
     """Each node's x: a parent is midway between its children, and a level's boxes are 1 apart.
 
-    Sibling subtrees are pushed together until their outlines touch. An outline is listed from
-    the deepest level up, less a common shift, so a join costs only the shorter subtree's height.
+    Siblings are pushed together until their sides touch, which costs the shorter one's height.
     """
-    outlines: list[tuple[int, list[float], float, list[float], float]] = []
+    subtrees: list[tuple[int, _Side, _Side]] = []
     offset = {}  # from the parent
     for box in reversed(boxes):
         if box.is_last:
-            outlines.append((box.node, [0.0], 0.0, [0.0], 0.0))
+            subtrees.append((box.node, _Side([0.0], 0.0), _Side([0.0], 0.0)))
             continue
-        left, *of_left = outlines.pop()
-        right, *of_right = outlines.pop()
-        facing = zip(reversed(of_left[2]), reversed(of_right[0]), strict=False)
-        half = (max(a - b for a, b in facing) + of_left[3] - of_right[1] + 1) / 2
+        left, left_west, left_east = subtrees.pop()
+        right, right_west, right_east = subtrees.pop()
+        facing = zip(reversed(left_east.levels), reversed(right_west.levels), strict=False)
+        half = (max(a - b for a, b in facing) + left_east.shift - right_west.shift + 1) / 2
         offset[left], offset[right] = -half, half
-        west = _overlay(of_left[0], of_left[1] - half, of_right[0], of_right[1] + half)
-        east = _overlay(of_right[2], of_right[3] + half, of_left[2], of_left[3] - half)
-        outlines.append((box.node, *west, *east))
+        west = _overlay(left_west.moved(-half), right_west.moved(half))
+        east = _overlay(right_east.moved(half), left_east.moved(-half))
+        subtrees.append((box.node, west, east))
     x = {0: 0.0}
     for box in boxes[1:]:
         x[box.node] = x[box.parent] + offset[box.node]
     return x
-
-
-def _overlay(
-    near: list[float], near_shift: float, far: list[float], far_shift: float
-) -> tuple[list[float], float]:
-    """One side's outline of two siblings and their parent: `far` shows only below `near`."""
-    if len(far) > len(near):
-        far[-len(near) :] = [x + near_shift - far_shift for x in near]
-        near, near_shift = far, far_shift
-    near.append(-near_shift)
-    return near, near_shift
 
 
 @validate_params(BOX_RULES, prefer_skip_nested_validation=True)

@@ -5,6 +5,7 @@ set of whole trees, and no file can describe a cycle or a child outside its tree
 """
 
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -133,33 +134,45 @@ def _unpack_reals(nonzero: np.ndarray, reals: np.ndarray, first: int, stats: np.
             cell += _u(1)
 
 
-def pack(forest: Forest) -> dict[str, np.ndarray]:
-    n_nodes, width = forest.stats.shape
+def _reals(stats: np.ndarray, first: int) -> dict[str, np.ndarray]:
+    cells = stats[:, first:].size
+    nonzero, reals = np.empty(-(-cells // 8), np.uint8), np.empty(cells)
+    stored = _pack_reals(stats, first, nonzero, reals) if cells else 0
+    return {"nonzero": nonzero, "reals": reals[:stored]}
+
+
+def _shape_and_counts(forest: Forest, whole: int) -> dict[str, np.ndarray] | None:
+    """None unless the first `whole` statistics are whole numbers."""
+    n_nodes = len(forest.splits)
     n_splits = (n_nodes - forest.n_trees) // 2
     # One spare place takes what the last leaves store.
     kinds, thresholds = np.empty(n_nodes, np.uint8), np.empty(n_splits + 1, np.int64)
     features = np.empty(n_splits + 1, np.min_scalar_type(forest.n_features - 1))
     _pack_splits(forest.splits, kinds, features, thresholds)
-    features, thresholds = features[:-1], thresholds[:-1]
-    for whole in (width if forest.n_classes else 1, 0):
-        counts = np.empty((n_nodes - n_splits, 1 + whole), np.uint32)
-        if _pack_counts(kinds, forest.stats[:, :whole], 1, counts):
-            break
+    counts = np.empty((n_nodes - n_splits, 1 + whole), np.uint32)
+    if not _pack_counts(kinds, forest.stats[:, :whole], 1, counts):
+        return None
     _pack_counts(kinds, forest.rows[:, None], 0, counts)
-    cells = n_nodes * (width - whole)
-    nonzero, reals = np.empty(-(-cells // 8), np.uint8), np.empty(cells)
-    if cells:
-        reals = reals[: _pack_reals(forest.stats, whole, nonzero, reals)]
     has_sets = forest.sets.shape[1] > 0
     return {
         "kinds": kinds,
-        "features": features,
-        "thresholds": thresholds.view(np.float64),
+        "features": features[:-1],
+        "thresholds": thresholds[:-1].view(np.float64),
         "sets": forest.sets.compress(kinds >= CATEGORICAL, 0) if has_sets else forest.sets[:0],
         "counts": counts.astype(np.min_scalar_type(counts.max()), copy=False),
-        "nonzero": nonzero,
-        "reals": reals,
     }
+
+
+def pack(forest: Forest) -> dict[str, np.ndarray]:
+    whole = sum(forest.n_classes) or 1
+    if (forest.stats[:_BLOCK, :whole] % 1).any():
+        whole = 0
+    with ThreadPoolExecutor(1) as beside:  # the two halves take about as long
+        while True:
+            reals = beside.submit(_reals, forest.stats, whole)
+            if arrays := _shape_and_counts(forest, whole):
+                return arrays | reals.result()
+            whole = 0
 
 
 def require(condition: object, problem: str) -> None:

@@ -95,6 +95,13 @@ def test_wide_and_pruned_models_survive(path):
     assert_survives(tree, path, X)
 
 
+def test_weights_that_are_whole_in_the_first_nodes_only_survive(path):
+    X = np.arange(600.0)[:, None]
+    tree = gt.DecisionTreeRegressor().fit(X, X[:, 0], np.r_[np.ones(598), 0.5, 1.5])
+    assert not (tree.tree_.weighted_n_node_samples[:256] % 1).any()
+    assert_survives(tree, path, X)
+
+
 def test_a_loaded_forest_goes_on_growing(path):
     X, y = frame()
     options = {"class_weight": {0: 1.2, 1: 0.9, 2: 1}, "oob_score": True, "random_state": 3}
