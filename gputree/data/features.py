@@ -199,8 +199,8 @@ def _learn_levels(
     else:
         rows = numbers.take(to_host(cells.codes))
         found = LevelTargets(rows, len(levels), targets, n_classes, weights)
-        groups, by_target = group_levels(found)
-        column = Column(name, CATEGORY, levels, groups, by_target * len(levels) / int(n_rows))
+        groups, n_by_target = group_levels(found)
+        column = Column(name, CATEGORY, levels, groups, n_by_target / int(n_rows))
     return column, _groups(column, cells.codes, numbers)
 
 

@@ -1,12 +1,12 @@
-"""More levels than a split can tell apart, gathered into groups with like targets.
+"""More levels than a split can tell apart, gathered into groups.
 
-Each level is a point: its rows' mean target, or their class shares, shrunk towards the table's.
-The most frequent levels keep a group each. The others start as one group, and the group whose
-halves differ most is halved until the groups run out. Every sum over rows is exact, so the order
-of the rows changes nothing.
+The most frequent levels keep a group each. A telling level is a point: its rows' mean target, or
+their class shares, shrunk towards the table's. Those start as one group, and the group whose halves
+differ most is halved until the groups run out. The points' sums are exact, so the order of the rows
+does not move them.
 
-Where the levels tell no more of the targets than chance would, such groups would only remember the
-training rows. Neighbours in the levels' sorted order are then grouped instead.
+Groups cut from means that are mostly noise would only remember the training rows, so every other
+level shares a group with its neighbours in sorted order.
 """
 
 import heapq
@@ -21,6 +21,7 @@ from gputree.kernels.table import MAX_GROUPS
 _PRIOR_ROWS = 1.0  # rows of the table's mean that are added to each level
 _FREQUENT = 1 / 500  # of the weight
 _SIGMAS = 3.5  # above chance, before the targets may shape the groups
+_STANDS_OUT = 25.0  # about 5 sigmas, squared: a level that is telling whatever the others are
 _AXES = 32  # more classes than this are placed at fixed random points in so many dimensions
 
 
@@ -88,31 +89,33 @@ class LevelTargets:
                 rest, step = rest - digits * step, step / self.unit
         return sums
 
-    def beats_chance(self, levels: np.ndarray) -> bool:
-        """Whether, among these levels, rows of one level are more alike than shuffled rows."""
+    def telling(self, levels: np.ndarray) -> np.ndarray:
+        """For each of these levels, whether its mean target is more signal than noise.
+
+        The evidence is the products of two rows of one level, which average 0 by chance.
+        """
         chosen = np.zeros(len(self.totals) + 1, bool)
         chosen[levels] = True
         rows = np.flatnonzero(chosen[self.levels] & (self.weights > 0))
         level, weights = self.levels[rows], self.weights[rows]
-        counts = np.bincount(level)
-        shares = 1 / np.maximum(counts, 1)
-        pairs, own_shares = ((counts - 1) * shares).clip(0).sum(), shares[level]
-        if not pairs:
-            return False
-        scores = []
-        for axis in self._axes(rows):
+        counts = np.maximum(np.bincount(level, minlength=len(chosen)), 1)
+        result, scores, agreements = np.zeros(len(chosen), bool), [], []
+        for axis in self._axes(rows) if counts.max() > 1 else ():
             if axis.min() == axis.max():
                 continue
             moments = (axis - np.average(axis, weights=weights)) * weights
             moments /= np.abs(moments).max()
             squares = moments * moments
-            # The products of two rows of one level, which average 0 if the rows are shuffled.
-            products = (np.bincount(level, moments) ** 2 * shares).sum()
-            products -= (squares * own_shares).sum()
-            scores.append(products / (squares.mean() * np.sqrt(2 * pairs)))
-            if max(scores[-1], sum(scores) / np.sqrt(len(scores))) > _SIGMAS:
-                return True
-        return False
+            products = np.bincount(level, moments, len(chosen)) ** 2
+            products -= np.bincount(level, squares, len(chosen))
+            products /= counts * squares.mean()
+            result |= products > _STANDS_OUT
+            scores.append(products.sum() / np.sqrt(2 * (1 - 1 / counts).sum()))
+            agreements.append(products.sum() / (counts - 1).sum())
+        if scores and max(*scores, sum(scores) / np.sqrt(len(scores))) > _SIGMAS:
+            between = max(agreements)  # the share of a row's variance that its level explains
+            result |= counts * between >= 1 - between
+        return result[levels]
 
     def _axes(self, rows: np.ndarray) -> Iterator[np.ndarray]:
         if self.n_classes:
@@ -131,22 +134,19 @@ class LevelTargets:
         return sum(places[labels] for labels, places in outputs) * self.weights[rows, None]
 
 
-def group_levels(found: LevelTargets) -> tuple[np.ndarray, bool]:
-    """Each level's group, and whether the targets shaped the groups."""
-    points, totals = found.points(), found.totals
-    frequent = np.argsort(-totals, kind="stable")[: MAX_GROUPS // 2]
-    frequent = frequent[totals[frequent] > max(_FREQUENT * totals.sum(), 2 * totals.mean())]
-    others = np.delete(np.arange(len(totals)), frequent)
-    n_groups, by_target = MAX_GROUPS - len(frequent), found.beats_chance(others)
-    if by_target:
-        members = [*frequent[:, None], *_divide(others, points, totals, n_groups)]
-        members.sort(key=lambda group: (points[group, 0].mean(), group.min()))
-    else:
-        members = [*frequent[:, None], *np.array_split(others, n_groups)]
-    groups = np.empty(len(totals), np.uint8)
-    for number, group in enumerate(members):
+def group_levels(found: LevelTargets) -> tuple[np.ndarray, int]:
+    """Each level's group, and how many of the levels were placed by their targets."""
+    frequent, telling, silent = _classify(found)
+    room, members = MAX_GROUPS - len(frequent), [*frequent[:, None]]
+    if len(telling):
+        share = max(room * len(telling) // (len(telling) + len(silent)), room // 4)
+        members += _divide(telling, found.points(), found.totals, max(share, room - len(silent)))
+    if len(silent):
+        members += np.array_split(silent, min(MAX_GROUPS - len(members), len(silent)))
+    groups = np.empty(len(found.totals), np.uint8)
+    for number, group in enumerate(sorted(members, key=np.min)):
         groups[group] = number
-    return groups, by_target
+    return groups, len(telling)
 
 
 def groups_without_own_target(found: LevelTargets, groups: np.ndarray) -> np.ndarray:
@@ -158,20 +158,30 @@ def groups_without_own_target(found: LevelTargets, groups: np.ndarray) -> np.nda
     from scipy.spatial import KDTree
 
     result = np.append(groups.astype(np.float32), np.float32(np.nan)).take(found.levels)
-    weight = np.bincount(groups, found.totals)
-    present = np.flatnonzero(weight)
-    if not len(present):
+    telling = _classify(found)[1]
+    rows = np.flatnonzero(np.isin(found.levels, telling) & (found.weights > 0))
+    if not len(rows):
         return result
-    sums = [np.bincount(groups, axis * found.totals) for axis in found.points().T]
+    placed, totals = groups[telling], found.totals[telling]
+    weight = np.bincount(placed, totals)
+    present = np.flatnonzero(weight)
+    sums = [np.bincount(placed, axis * totals) for axis in found.points()[telling].T]
     centres = np.stack(sums, 1)[present] / weight[present, None]
-    shares_a_group = np.append(np.bincount(groups)[groups] > 1, False)
-    rare = np.append(found.totals <= _FREQUENT * found.totals.sum(), False)
-    rows = np.flatnonzero((shares_a_group | rare)[found.levels] & (found.weights > 0))
     levels = found.levels[rows]
     left = found.totals[levels] - found.weights[rows]
     nearest = KDTree(centres).query(found.shrunk(found.sums[levels] - found.of_rows(rows), left))[1]
     result[rows] = np.where(left > 0, present[nearest], np.nan)
     return result
+
+
+def _classify(found: LevelTargets) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The frequent levels, the telling ones, and the rest."""
+    totals = found.totals
+    frequent = np.argsort(-totals, kind="stable")[: MAX_GROUPS // 2]
+    frequent = frequent[totals[frequent] > max(_FREQUENT * totals.sum(), 2 * totals.mean())]
+    others = np.delete(np.arange(len(totals)), frequent)
+    telling = found.telling(others)
+    return frequent, others[telling], others[~telling]
 
 
 def _divide(

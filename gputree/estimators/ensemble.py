@@ -192,6 +192,7 @@ class Ensemble(TreeModel):
         table, _, targets, _, weights = plan.examples
         if any(column.leak for column in plan.schema.categorical.values()):
             table = without_own_targets(plan.source, plan.schema, table, targets, weights)
+        assert plan.recipe.draws is not None
         backend = self._predicting_backend(table, fitted.forest.n_trees)
         values, votes = out_of_bag(
             backend, fitted.forest, table, fitted.seeds, plan.recipe.draws, weights

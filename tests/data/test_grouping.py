@@ -65,16 +65,24 @@ def test_levels_that_tell_nothing_are_grouped_with_their_neighbours(n_classes, s
     rng, levels = column(seed)
     y = rng.integers(0, (*n_classes, 50)[0], (len(levels), 1))
     found = LevelTargets(levels, LEVELS, y, n_classes, rng.random(len(levels)))
-    groups, by_target = group_levels(found)
-    assert not by_target
-    assert (np.diff(groups.astype(int)) >= 0).all()
-    assert set(np.bincount(groups)) == {7, 8}
+    groups, n_by_target = group_levels(found)
+    assert n_by_target <= 5  # a few of 2,000 stand out by chance
+    assert np.count_nonzero(np.diff(groups)) <= 254 + n_by_target
+    assert np.bincount(groups).max() <= 9
 
 
 def test_a_rare_class_that_two_levels_hold_beats_chance():
     _, levels = column()
     truth = np.isin(np.arange(LEVELS), [70, 900]) * 1
     assert purity(group(levels, truth[levels], (2,)), truth) == 1
+
+
+def test_a_weak_effect_places_only_the_levels_with_rows_enough():
+    rng = np.random.default_rng(0)
+    levels = np.repeat(np.arange(LEVELS), np.tile([3, 60], LEVELS // 2))
+    y = rng.normal(size=len(levels)) + rng.normal(0, 0.25, LEVELS)[levels]
+    telling = LevelTargets(levels, LEVELS, y[:, None], (), None).telling(np.arange(LEVELS))
+    assert_array_equal(telling, np.arange(LEVELS) % 2)
 
 
 def test_weights_decide_a_levels_target():
@@ -92,12 +100,16 @@ def test_frequent_levels_keep_their_own_groups_though_their_targets_agree():
 
 @pytest.mark.parametrize("n_classes", [(), (2,)])
 def test_a_row_left_out_learns_nothing_from_its_own_target(n_classes):
-    rng, levels = column(rows=6000)
-    y = rng.integers(0, 2, (len(levels), 1))
-    found = LevelTargets(levels, LEVELS, y, n_classes, None)
-    groups = np.argsort(np.argsort(found.points()[:, 0], kind="stable")) * 255 // LEVELS
+    rng, levels = column(rows=8000)
+    odds = rng.choice([0.1, 0.9], LEVELS)[levels]
+    y = (rng.random(len(levels)) < odds) * 1
+    found = LevelTargets(levels, LEVELS, y[:, None], n_classes, None)
+    groups, n_by_target = group_levels(found)
     honest = groups_without_own_target(found, groups)
     alone = np.bincount(levels)[levels] == 1
+    assert n_by_target == LEVELS
     assert_array_equal(np.isnan(honest), alone)
-    assert np.corrcoef(groups[levels], y[:, 0])[0, 1] > 0.4
-    assert abs(np.corrcoef(honest[~alone], y[~alone, 0])[0, 1]) < 0.05
+    means = np.bincount(groups[levels], y) / np.bincount(groups[levels])
+    luck = y - odds
+    assert np.corrcoef(means[groups[levels]], luck)[0, 1] > 0.15
+    assert abs(np.corrcoef(means[honest[~alone].astype(int)], luck[~alone])[0, 1]) < 0.04

@@ -162,12 +162,12 @@ def test_out_of_bag_with_several_outputs():
 def test_grouped_levels_do_not_flatter_the_out_of_bag_score():
     rng = np.random.default_rng(0)
     levels = rng.integers(0, 1000, 8000)
-    y = rng.random(8000) < rng.choice([0.25, 0.75], 1000)[levels]
+    y = rng.random(8000) < rng.choice([0.15, 0.85], 1000)[levels]
     model = gt.RandomForestClassifier(30, oob_score=True, categorical_features=[0], random_state=0)
     model.fit(levels[:4000, None], y[:4000])
     held_out = model.score(levels[4000:, None], y[4000:])
-    assert model.score(levels[:4000, None], y[:4000]) > held_out + 0.1
-    assert model.oob_score_ == pytest.approx(held_out, abs=0.03)
+    assert model.score(levels[:4000, None], y[:4000]) > held_out + 0.04
+    assert model.oob_score_ == pytest.approx(held_out, abs=0.02)
 
 
 def test_verbose_shows_a_progress_bar(capsys):

@@ -70,7 +70,7 @@ def test_a_random_5000_level_column_costs_no_more_than_in_scikit_learn(name):
             getattr(ensemble, name)(30, random_state=0),
         )
     )
-    assert ours > theirs - 0.01
+    assert ours > theirs - 0.005
 
 
 @pytest.mark.cuda
