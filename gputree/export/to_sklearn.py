@@ -71,6 +71,7 @@ def _check_thresholds(forest: Forest, schema: Schema, is_float64: np.ndarray) ->
     features, thresholds = forest.feature[wide], forest.threshold[wide]
     size = np.abs(thresholds)
     lost = (size >= 2**24) | ((size > 0) & (size < np.finfo(np.float32).tiny))
+    lost |= np.isin(features, schema.blurred)
     if not lost.any():
         lost = _cuts_too_fine(forest, np.flatnonzero(wide))
     if lost.any():

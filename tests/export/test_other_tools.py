@@ -98,7 +98,7 @@ def test_sklearn_twin_keeps_names_and_decimals_on_their_side(criterion):
 def test_sklearn_twin_keeps_decimals_beside_random_thresholds():
     rng = np.random.default_rng(0)
     X = rng.integers(900_000, 900_500, (500, 1)) / 100
-    model = gt.ExtraTreesRegressor(3, random_state=0).fit(X, rng.random(500))
+    model = gt.ExtraTreesRegressor(20, max_depth=3, random_state=0).fit(X, rng.random(500))
     check_sklearn(model, model.to_sklearn(), X)
 
 
@@ -107,6 +107,8 @@ def test_sklearn_twin_keeps_decimals_beside_random_thresholds():
     [
         (1_800_000_000 + np.arange(40), "float32"),
         (1e9 + np.arange(40) / 7, "float32"),
+        (1 + np.arange(40) * 1e-10, "float32"),
+        (1e6 + np.arange(40) * 1e-3, "float32"),
         (np.arange(40) * 1e-60, "float32"),
         (pd.date_range("2024-01-01", periods=40), "dates"),
         (["ash"] * 20 + ["oak"] * 20, "set splits"),
