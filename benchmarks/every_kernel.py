@@ -6,10 +6,13 @@ import numpy as np
 import gputree as gt
 from benchmarks.workloads import Job
 
-ROWS = 3000
+ROWS = 6000  # enough for stored histograms, and for a sibling's to be subtracted
 FOREST = {"n_estimators": 2, "max_depth": 9}
 CASES = [
     (gt.DecisionTreeClassifier(max_depth=9), 2, ""),
+    (gt.DecisionTreeClassifier(max_depth=5), 5, "gaps"),
+    (gt.DecisionTreeClassifier(max_depth=3), 120, "frame"),
+    (gt.DecisionTreeRegressor(max_depth=5), None, ""),
     (gt.DecisionTreeClassifier(criterion="entropy", max_depth=4), 120, "weighted"),
     (gt.DecisionTreeRegressor(max_bins=None, max_depth=4), None, "gaps"),
     (gt.DecisionTreeRegressor(max_bins=3, max_leaf_nodes=60), None, "weighted"),

@@ -1,6 +1,7 @@
 """Checks and times the CUDA backend. Without a GPU it rehearses on the emulator."""
 
 import argparse
+import contextlib
 import os
 import shutil
 import signal
@@ -47,6 +48,9 @@ def _run(part, command, seconds, folder, **variables):
             outcome = "failed" if process.wait(max(seconds, 0)) else "passed"
         except subprocess.TimeoutExpired:
             outcome = "cut short"
+            os.killpg(process.pid, signal.SIGINT)  # pytest then reports the failures so far
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(5)
         finally:
             if process.poll() is None:
                 os.killpg(process.pid, signal.SIGKILL)  # with the sanitizer's child
@@ -108,7 +112,7 @@ def main():
             result_file.add("checks", part, "gputree-cuda", **figures)
             outcomes.append(figures["outcome"])
     if "benchmarks" in options.parts:
-        command = [*results.python(results.emulated()), *PYTEST, "benchmarks", "-m", "cuda", "-v"]
+        command = [*results.python(results.emulated()), *PYTEST, "benchmarks/test_gpu.py", "-v"]
         command += [f"--scale={scale}", f"--output={options.output}", f"--commit={options.commit}"]
         command += ["-k", options.k, "--benchmark-quiet"]
         figures = _run("benchmarks", command, deadline - time.monotonic(), options.output)

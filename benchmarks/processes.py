@@ -1,15 +1,20 @@
 """Whole processes, for the cost of importing and compiling."""
 
 import subprocess
+import tempfile
+from pathlib import Path
 
 from benchmarks import results
 
 
 def run_script(script, cache=None):
-    """`cache` is a folder for compiled kernels, in place of the usual one."""
+    """Runs Python source. `cache` is a folder for compiled kernels, in place of the usual one."""
     extra = {"NUMBA_CACHE_DIR": str(cache)} if cache else {}
-    command = [*results.python(results.emulated()), script]
-    subprocess.run(command, env=results.environment(**extra), check=True)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "script.py")
+        path.write_text(script)
+        command = [*results.python(results.emulated()), path]
+        subprocess.run(command, env=results.environment(**extra), check=True)
 
 
 def cached_kernels(cache):

@@ -83,16 +83,14 @@ def test_predict(benchmark, measure, scale, job, library, rows, target):
 
 
 @pytest.mark.parametrize("library", BESIDE_SKLEARN)
-def test_new_process(measure, tmp_path, library):
-    script = tmp_path / "iris.py"
-    script.write_text(IRIS.format(module="gputree" if library == "gputree" else "sklearn.tree"))
+def test_new_process(measure, library):
+    script = IRIS.format(module="gputree" if library == "gputree" else "sklearn.tree")
     run_script(script)
     name = "a new process imports, fits iris and predicts"
     measure(lambda: run_script(script), name, library, target="0.5x", repeat_seconds=4)
 
 
 def test_first_fit_gputree(measure, tmp_path):
-    script = tmp_path / "iris.py"
-    script.write_text(IRIS.format(module="gputree"))
+    script = IRIS.format(module="gputree")
     name = "the same just after installing, with compilation"
-    measure(lambda: run_script(script, tmp_path / "kernels"), name, target="20 s", repeat_seconds=0)
+    measure(lambda: run_script(script, tmp_path), name, target="20 s", repeat_seconds=0)

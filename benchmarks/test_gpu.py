@@ -106,9 +106,8 @@ def cache(tmp_path_factory):
 
 
 @pytest.mark.parametrize("process", ["first", "second"])
-def test_compile(benchmark, measure, scale, cache, tmp_path, process):
-    script = tmp_path / "fit.py"
-    script.write_text(FIRST_FIT.format(rows=max(200, int(100_000 * scale))))
+def test_compile(benchmark, measure, scale, cache, process):
+    script = FIRST_FIT.format(rows=max(200, int(100_000 * scale)))
     if process == "second" and not cached_kernels(cache):
         run_script(script, cache)
     before = cached_kernels(cache)

@@ -1,5 +1,6 @@
 """What a fit costs the device, by the emulator's counters, and what the compiled kernels hold."""
 
+import functools
 import gc
 import importlib
 import pickle
@@ -124,35 +125,48 @@ def test_a_table_that_cannot_fit_is_refused_before_any_work(emulator, monkeypatc
     assert emulator.counts["kernel launches"] == 0
 
 
-@pytest.fixture
-def compiled(emulator):
-    """Every kernel of the product's that this process has compiled."""
+@functools.cache
+def run_every_kernel():
     from benchmarks import every_kernel
 
     every_kernel.main()
-    ours = {built: kernel for built, kernel in emulator.kernels.items() if is_ours(built)}
-    assert ours
-    return ours
 
 
-def is_ours(kernel):
-    return kernel.py_func.__module__.startswith("gputree.")
+@pytest.fixture
+def compiled(emulator):
+    """Every kernel of the product's that this process has compiled, by its full name."""
+    run_every_kernel()
+    functions = {built.py_func: kernel for built, kernel in emulator.kernels.items()}
+    names = {f"{f.__module__}.{f.__qualname__}": kernel for f, kernel in functions.items()}
+    return {name: kernel for name, kernel in names.items() if name.startswith("gputree.")}
 
 
-def test_the_compiled_kernels(compiled):
-    from numba.cuda.dispatcher import CUDADispatcher
-
+def test_every_kernel_has_run(compiled):
     from gputree.kernels import cuda
+    from gputree.kernels.cuda.compiler import Kernel
 
-    modules = pkgutil.iter_modules(cuda.__path__, cuda.__name__ + ".")
-    members = (m for info in modules for m in vars(importlib.import_module(info.name)).values())
-    declared = (m for m in members if isinstance(m, CUDADispatcher) and is_ours(m))
-    declared = {m.py_func.__name__ for m in declared if not m.targetoptions.get("device")}
+    declared = {
+        f"{info.name}.{name}"
+        for info in pkgutil.iter_modules(cuda.__path__, cuda.__name__ + ".")
+        for name, member in vars(importlib.import_module(info.name)).items()
+        if isinstance(member, Kernel)
+    }
     assert declared
-    assert declared <= {kernel.name for kernel in compiled.values()}, "some kernel never ran"
-    kernels = compiled.values()
-    assert {k.name: k.fusable for k in kernels if k.fusable} == {}
-    assert {k.name: k.spilled_bytes for k in kernels if k.spilled_bytes} == {}
-    # A GPU runs each of these as a compare-and-swap loop.
+    assert declared <= compiled.keys()
+
+
+def test_no_product_can_be_fused(compiled):
+    assert compiled
+    assert {name: kernel.fusable for name, kernel in compiled.items() if kernel.fusable} == {}
+
+
+def test_no_registers_spill(compiled):
+    assert compiled
+    assert {name: k.spilled_bytes for name, k in compiled.items() if k.spilled_bytes} == {}
+
+
+def test_no_atomic_is_a_compare_and_swap_loop(compiled):
+    """In shared memory, only 32-bit integers have an instruction of their own."""
     looped = re.compile(r"(atom|red)\.shared\.\w+\.(.64|f32)|atom\S*\.cas")
-    assert [k.name for k in kernels if "histogram" in k.name and looped.search(k.ptx)] == []
+    assert any("atom.shared.add.u32" in kernel.ptx for kernel in compiled.values())
+    assert [name for name, kernel in compiled.items() if looped.search(kernel.ptx)] == []
