@@ -132,8 +132,6 @@ def _fit_and_score(estimator: Any, table: TrainingTable, client: Any, score: boo
     say(f"Trained a {type(estimator).__name__} on {estimator.backend_} in {seconds:.1f} s.")
     if out_of_bag:
         verdict = f"Out-of-bag {metric}: {estimator.oob_score_:.4f}."
-        # The file needs no prediction for each training row.
-        estimator._restore(estimator._fitted._replace(oob_score=None, oob_values=None))
     return verdict
 
 

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import gputree as gt
-from gputree.cli import model_input, run
+from gputree.cli import model_input, predict, run
 from gputree.synthetic import make_table
 
 ROWS = 300
@@ -148,7 +148,7 @@ def test_a_failed_run_leaves_the_old_output(houses, gputree, monkeypatch, troubl
                 return answer
             raise KeyboardInterrupt
 
-        monkeypatch.setattr(sys.modules["gputree.cli.predict"], "_answers", interrupted)
+        monkeypatch.setattr(predict, "_answers", interrupted)
         gputree("predict m.gputree houses.csv -o out.csv", 130)
     else:
         assert "row 9,001: 'big'" in gputree("predict m.gputree new.csv -o out.csv", 1).err
@@ -222,9 +222,17 @@ def test_demo(gputree):
         assert said in out
 
 
-def test_info_as_a_module():
-    command = [sys.executable, "-m", "gputree", "info"]
-    root = Path(gt.__file__).parents[1]
-    out = subprocess.run(command, cwd=root, capture_output=True, text=True, check=True).stdout
+def test_as_a_module_with_an_ascii_terminal(houses):
+    gt.DecisionTreeRegressor().fit({"größe": [1, 2]}, [1, 2]).save("m.gputree")
+    command = [sys.executable, "-m", "gputree", "show", str(Path("m.gputree").absolute())]
+    settings = {
+        "cwd": Path(gt.__file__).parents[1],
+        "env": os.environ | {"PYTHONIOENCODING": "ascii"},
+    }
+    assert rb"gr\xf6\xdfe" in subprocess.check_output(command, **settings)
+
+
+def test_info(gputree):
+    out = gputree("info").out
     assert gt.__version__ in out
     assert ["numpy", "works"] in [line.split() for line in out.splitlines()]
