@@ -27,5 +27,5 @@ def test_workers(measure, scale, workers):
             forest = gt.RandomForestClassifier(trees, random_state=0, backend="numpy")
             return fit(forest, X, y, client=client)
 
-        train(workers)  # each worker loads the kernels
+        train(min(job.trees, 12))  # each worker loads the kernels
         measure(lambda: train(job.trees), job, f"Dask workers: {workers}")
