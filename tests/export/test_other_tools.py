@@ -217,3 +217,15 @@ def test_onnx_is_refused_with_the_reason():
         gt.DecisionTreeClassifier().fit([[0], [1]], dates).to_onnx()
     with pytest.raises(ValueError, match="levels of column 'v'"):
         gt.DecisionTreeClassifier().fit(pd.DataFrame({"v": ["a", 1]}), [0, 1]).to_onnx()
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_onnx_agrees_on_nested_sets(seed):
+    # onnxruntime folds a set and the sets below it into masks, with rules for small members.
+    rng = np.random.default_rng(seed)
+    n_levels, n = rng.choice([2, 4, 9, 40, 100]), rng.choice([12, 60, 400])
+    X = rng.integers(n_levels, size=(2000, 2)).astype(np.float32)
+    X[rng.random(X.shape) < 0.1] = np.nan
+    name = ["DecisionTreeClassifier", "ExtraTreesClassifier"][seed % 2]
+    model = make(name, categorical_features=[0, 1], max_depth=[None, 2, 5][seed % 3])
+    check_onnx(model.fit(X[:n], rng.integers(3, size=n)), X)

@@ -11,6 +11,7 @@ from sklearn.base import clone, is_classifier
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
+import gputree as gt
 from gputree.kernels import routing
 from gputree.model import pruning
 from gputree.model.forest import Forest, join
@@ -130,6 +131,21 @@ def test_each_tree_of_a_forest_is_pruned(model):
     theirs = as_forest(clone(model).set_params(ccp_alpha=0.0101).fit(*data))
     assert_array_equal(ours.offsets, theirs.offsets)
     assert_array_equal(ours.splits, theirs.splits)
+
+
+@pytest.mark.parametrize("model", [TREES[1], TREES[2]])
+def test_our_exact_trees_prune_as_those_of_scikit_learn(model):
+    X, y, w = examples(model)
+    w = np.round(w * 64) / 64  # where its sums of weights round, scikit-learn splits pure nodes
+    X, model = X.astype(np.float32), clone(model).set_params(min_samples_leaf=8)
+    kind = getattr(gt, type(model).__name__)
+    ours = kind(criterion=model.criterion, min_samples_leaf=8, max_bins=None).fit(X, y, w)
+    path, expected = (m.cost_complexity_pruning_path(X, y, w) for m in (ours, model))
+    assert_allclose(path.ccp_alphas, expected.ccp_alphas, atol=1e-9)
+    assert_allclose(path.impurities, expected.impurities, atol=1e-9)
+    for alpha in (path.ccp_alphas[1:] + path.ccp_alphas[:-1]) / 2:
+        theirs = model.set_params(ccp_alpha=alpha).fit(X, y, w)
+        assert_array_equal(ours.prune(ccp_alpha=alpha).apply(X), theirs.apply(X))
 
 
 def leaf_sets(tree, node=0):
