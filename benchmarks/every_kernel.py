@@ -1,5 +1,7 @@
 """Small fits that reach every CUDA kernel, for compute-sanitizer. Each must equal the CPU's."""
 
+import warnings
+
 import cupy
 import numpy as np
 
@@ -22,6 +24,7 @@ CASES = [
 
 
 def main():
+    warnings.filterwarnings("ignore", "Some inputs do not have OOB")  # of so few trees
     for estimator, classes, table in CASES:
         data = Job("tree", ROWS, 7, classes, table=table).data()
         leaves = {}

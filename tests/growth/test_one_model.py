@@ -65,6 +65,7 @@ def test_backends_when_bins_come_from_a_sample(dtype):
 
 
 @pytest.mark.cuda
+@pytest.mark.filterwarnings("ignore:Some inputs do not have OOB")
 @FORESTS
 @TASKS
 @pytest.mark.parametrize("kind", [None, "fractional"])

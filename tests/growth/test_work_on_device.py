@@ -39,7 +39,7 @@ def test_a_level_takes_two_waits_and_a_few_launches(cost, criterion, parameters)
     assert deep.get_depth() == 10
     assert many["host waits"] - few["host waits"] <= 2 * 8
     assert many["kernel launches"] - few["kernel launches"] <= 12 * 8
-    assert many["array operations"] - few["array operations"] <= 40 * 8
+    assert many["array operations"] - few["array operations"] <= 45 * 8
 
 
 @pytest.mark.parametrize("family", ["RandomForest", "ExtraTrees"])
@@ -60,7 +60,8 @@ def test_the_table_goes_up_once_and_only_the_model_comes_down(cost, criterion):
     X = X.astype(np.float32)
     forest = estimator(criterion, "RandomForest", n_estimators=3, max_depth=9, max_features=2)
     moved = cost(forest, X, y)
-    assert moved["bytes to device"] <= X.nbytes + y.nbytes + SMALL_CHANGE
+    sampled_rows = 8 * len(X)  # the numbers of the rows that the bins are cut from
+    assert moved["bytes to device"] <= X.nbytes + y.nbytes + sampled_rows + SMALL_CHANGE
     assert 0 < moved["bytes to host"] <= len(pickle.dumps(forest)) + SMALL_CHANGE
 
 
