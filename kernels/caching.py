@@ -21,3 +21,9 @@ def cache_on_disk(dispatcher: Any) -> None:
         # Numba's own stamp covers one file, so an edited callee would leave a stale kernel.
         folder = Path(inspect.getfile(dispatcher.py_func)).resolve().parent
         dispatcher._cache._cache_file._source_stamp = _digest(folder)
+
+
+def variant(function: Any, *constants: int) -> Any:
+    """Give a closure its own cache file: processes that write variants to one can mix them up."""
+    function.__qualname__ += "".join(f"_{constant:d}" for constant in constants)
+    return function

@@ -7,28 +7,24 @@ they also run uncompiled, on numbers or on NumPy arrays.
 Inside kernels, arrays are flat pointers: they cost one register, and no check for negative indices.
 """
 
-import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
 from numba import types
-from numba.extending import intrinsic, overload
+from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# What the CUDA backend compiles, once it is imported: (the name that is called, its body).
+# For each backend's compiler: the function that is called, its body there and, on the CPU, whether
+# to inline it.
+cpu_versions: list[tuple[Any, Any, bool]] = []
 cuda_versions: list[tuple[Any, Any]] = []
-
-
-def register(overloader: Any, name: Any, body: Any, **options: Any) -> None:
-    overloader(name, strict=False, **options)(functools.wraps(name)(lambda *_: body))
 
 
 def for_cpu(name: Any, inline: bool = True) -> Callable[[Function], Function]:
     def decorate(body: Function) -> Function:
-        options = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-        register(overload, name, body, target="cpu", jit_options={**options, "forceinline": inline})
+        cpu_versions.append((name, body, inline))
         return body
 
     return decorate
@@ -51,6 +47,19 @@ def at(_: Any, pointer: Any, index: Any) -> Any:
     return pointer(pointer, types.int64), lambda _, builder, __, args: builder.gep(
         *args[:1], args[1:]
     )
+
+
+@intrinsic
+def choose(_: Any, condition: Any, one: Any, other: Any) -> Any:
+    """`one if condition else other`, for a condition that no processor could predict."""
+
+    def build(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        chosen = builder.select(*args)
+        chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return chosen
+
+    kind = types.unliteral(one)
+    return kind(types.boolean, kind, kind), build
 
 
 def mul(a: Any, b: Any) -> Any:

@@ -7,7 +7,7 @@ categorical, and the feature. A leaf's link is 0 and its threshold NaN, so a ste
 
 from typing import Any
 
-from gputree.kernels.portable import float_of, portable
+from gputree.kernels.portable import choose, float_of, portable
 from gputree.kernels.table import Array
 
 NAN_BITS = 0x7FF8 << 48
@@ -48,10 +48,13 @@ def in_set(sets: Array, first: int, group: int) -> bool:
 
 
 @portable
-def step(splits: Array, sets: Array, words: int, node: int, link: int, value: float) -> int:
-    """The child of `node` that takes `value`."""
-    left = (value <= float_of(splits[2 * node])) | ((value != value) & sends_missing_left(link))
+def step(
+    splits: Array, sets: Array, words: int, gaps: bool, node: int, link: int, value: float
+) -> int:
+    """The child of `node` that takes `value`, which can be missing only if `gaps`."""
+    left = value <= float_of(splits[2 * node])
+    left |= gaps & (value != value) & sends_missing_left(link)
     if words > 0 and is_categorical(link):
         known = 0 <= value < 32 * words
         left = in_set(sets, node * words, int(value)) if known else sends_missing_left(link)
-    return node + (1 if left else right_of(link))
+    return node + choose(left, 1, right_of(link))

@@ -21,7 +21,7 @@ from gputree.kernels.criteria import (
 )
 from gputree.kernels.fixed_point import CONSTANT
 from gputree.kernels.job import CELLS, MISSING, Job, Node, Work
-from gputree.kernels.portable import at, mul, portable, portable_call
+from gputree.kernels.portable import at, choose, mul, portable, portable_call
 from gputree.kernels.table import Array
 
 BARRED = CELLS
@@ -135,7 +135,7 @@ def _scan_pairs(
         if j < count and listed < BARRED and _allowed(job, node, weight, rows):
             on_left, on_right = np.float64(weight), np.float64(node.weight - weight)
             score = contrast(left, whole - left, on_left, on_right) / mul(on_left, on_right)
-            position = j if score > best else position
+            position = choose(score > best, j, position)
             best = score if score > best else best
     return best, position
 
@@ -209,8 +209,8 @@ def _scan_channels(
                 most_left = max(most_left, left)
                 most_right = max(most_right, node.sums[work.present[k]] - left)
             score += most_left + most_right - node.weight
-        if valid and score > best:
-            best, position = score, j
+        better = valid & (score > best)
+        best, position = choose(better, score, best), choose(better, j, position)
     return best, position
 
 

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from gputree.kernels.backend import Needs
-from gputree.kernels.cpu import frontier, predict, quantize, raw, roots
+from gputree.kernels.cpu import frontier, grow, predict, quantize, raw, roots
 from gputree.kernels.cpu.threads import Threads
 from gputree.kernels.job import CELLS, KEY, NODE_FIELDS, START, STOP, Job, Trees
+from gputree.kernels.profiles import profile_of
 from gputree.kernels.table import Array, Table
 
 BATCH_BYTES = 256 << 20
@@ -97,17 +98,19 @@ class CpuBackend:
         total = int((nodes[:, STOP] - nodes[:, START]).sum())
         tasks = frontier.TASKS_PER_THREAD * threads.count if threads.count > 1 else 1
         task_rows = min(frontier.FINISH_ROWS, max(total // tasks, frontier.MIN_TASK_ROWS))
-        batch = frontier.Batch(job, threads, all_entries, np.empty(len(keys)), task_rows)
+        batch = frontier.Batch(
+            job, grow.grower(profile_of(job)), threads, all_entries, np.empty(len(keys)), task_rows
+        )
         return frontier.CpuFrontier(batch, nodes, 0)
 
     def hold(self, owner: Any, trees: Trees) -> Trees:
         return trees
 
     def _walk(self, trees: Trees, source: raw.Raw, skip: Array, sums: Array, leaves: Array) -> None:
-        width = len(source.layout) + 1
+        width = len(source.layout)
 
         def walk(rows: range) -> None:
-            block, tile = np.empty((len(rows), width)), np.empty(predict.TILE + 1, np.int64)
+            block, tile = np.empty((len(rows), width)), np.empty((3, predict.TILE), np.int64)
             predict.predict(
                 trees,
                 source,
@@ -117,7 +120,6 @@ class CpuBackend:
                 sums,
                 leaves,
                 block,
-                block.view(np.int64),
                 tile,
             )
 

@@ -6,6 +6,7 @@ fewer than the threads. Once a node is a small part of the batch, one thread fin
 
 import dataclasses
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -38,6 +39,7 @@ class Found:
 @dataclasses.dataclass
 class Batch:
     job: Job
+    kernel: Callable[[Job, Work, grow.Task, Nodes], None]
     threads: Threads
     entries: np.ndarray
     tree_weights: np.ndarray
@@ -83,7 +85,7 @@ class Batch:
             stored_frames=np.empty(n_stored * frame),
             subtract_rows=subtract_rows,
         )
-        grow.grow(job, self._work(rows, n_stored * histogram), task, found.nodes)
+        self.kernel(job, self._work(rows, n_stored * histogram), task, found.nodes)
         found.score = task.score[0]
         return found
 

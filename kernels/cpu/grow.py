@@ -3,9 +3,12 @@
 Sharing one kernel among the three compiles the search once.
 """
 
+import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
-from gputree.kernels import fixed_point, rng, search, summary, tables
+from gputree.kernels import fixed_point, profiles, rng, search, summary, tables
+from gputree.kernels.caching import variant
 from gputree.kernels.cpu import sorting  # noqa: F401 (supplies tables.sort_entries)
 from gputree.kernels.cpu.compiler import kernel, on_cpu
 from gputree.kernels.cpu.histogram import fill_stored
@@ -107,10 +110,8 @@ def _push(
     top[DEPTH], top[PARENT], top[STORED] = depth, parent, stored
 
 
-@kernel
-def grow(job_arrays: Job, work_arrays: Work, task_arrays: Task, out_arrays: Nodes) -> None:
-    job, work = pointers(job_arrays), pointers(work_arrays)
-    task, out = pointers(task_arrays), pointers(out_arrays)
+@on_cpu
+def _grow(job: Job, work: Work, task: Task, out: Nodes) -> None:
     stored_size = job.n_features * CELLS * job.n_channels
     written = 0
     for root in range(task.count):
@@ -203,3 +204,13 @@ def grow(job_arrays: Job, work_arrays: Work, task_arrays: Task, out_arrays: Node
             _push(above, start, middle, rng.derive(key, rng.LEFT), depth + 1, -1, left)
             height += 2
         task.sizes[root] = written - first_written if task.action == FINISH else 0
+
+
+@functools.cache
+def grower(profile: int) -> Callable[[Job, Work, Task, Nodes], None]:
+    def grow(job: Job, work: Work, task: Task, out: Nodes) -> None:
+        _grow(
+            profiles.assume(pointers(job), profile), pointers(work), pointers(task), pointers(out)
+        )
+
+    return kernel(variant(grow, profile))

@@ -1,4 +1,7 @@
-"""Prediction. A call owns a block of rows, and walks them down one tree after another."""
+"""Prediction. A call owns a block of rows, and walks a tile of them down a tree at a time.
+
+Trees are taken in groups that fit the second-level cache, while a tile fits the first.
+"""
 
 import numpy as np
 
@@ -11,27 +14,25 @@ from gputree.kernels.portable import at
 from gputree.kernels.routing import feature_of, step
 from gputree.kernels.table import Array
 
-TILE = 256
+TILE = 128
+_GROUP_NODES = 16384
 
 
 @on_cpu
-def _descend(
-    splits: Array, sets: Array, words: int, values: Array, walkers: Array, count: int, leaves: Array
-) -> None:
-    """Step every walker in turn, so that their loads overlap, and drop those that have arrived.
-
-    A walker is its node, and above that where its row's values start.
-    """
+def _descend(trees: Trees, words: int, gaps: bool, values: Array, tile: Array, count: int) -> None:
+    """Step every listed row in turn, so that their loads overlap, and drop those that arrive."""
+    nodes, places, listed = tile, at(tile, TILE), at(tile, 2 * TILE)
+    splits, sets = trees.nodes.splits, trees.nodes.sets
     while count:
         kept = 0
         for i in range(count):
-            walker = walkers[i]
-            node, row = walker & 0xFFFFFFFF, walker >> 32
-            link = splits[2 * node + 1]
-            value = values[row + 1 + feature_of(link)]
-            walkers[kept] = walker - node + step(splits, sets, words, node, link, value)
-            leaves[row] = node
-            kept += link != 0
+            which = listed[i]
+            node, row = nodes[which], at(values, places[which])
+            for _ in range(2):
+                link = splits[2 * node + 1]
+                node = step(splits, sets, words, gaps, node, link, row[feature_of(link)])
+            nodes[which], listed[kept] = node, which
+            kept += splits[2 * node + 1] != 0
         count = kept
 
 
@@ -43,40 +44,50 @@ def predict(
     stop: int,
     skip: np.ndarray,
     sums: np.ndarray,
-    leaf_numbers: np.ndarray,
+    leaves: np.ndarray,
     block: np.ndarray,
-    block_as_integers: np.ndarray,
-    tile: np.ndarray,
+    scratch: np.ndarray,
 ) -> None:
-    """Add to `sums` or fill `leaf_numbers`, whichever has rows.
-
-    `block` is (rows, 1 + features): each row's leaf, then its values.
-    """
-    trees, source, walkers = pointers(forest), pointers(raw), pointers(tile)
-    width, values, leaves = block.shape[1], pointers(block), pointers(block_as_integers)
-    for first in range(0, stop - start, 64):
-        size = min(64, stop - start - first)
-        for feature in range(width - 1):
-            read_column(
-                source, feature, start + first, size, at(values, first * width + 1 + feature), width
-            )
-    for tree in range(len(forest.offsets) - 1):
-        splits = at(trees.nodes.splits, 2 * trees.offsets[tree])
-        sets = at(trees.nodes.sets, trees.words * trees.offsets[tree])
-        for first in range(start, stop, TILE):
-            last, count = min(first + TILE, stop), 0
-            for row in range(first, last):
-                walkers[count] = (row - start) * width << 32
-                count += len(skip) == 0 or skip[tree, row] == 0
-            if trees.words:
-                _descend(splits, sets, trees.words, values, walkers, count, leaves)
-            else:
-                _descend(splits, sets, 0, values, walkers, count, leaves)
-            for row in range(first, last):
-                leaf = leaves[(row - start) * width]
-                if len(leaf_numbers):
-                    leaf_numbers[row, tree] = leaf
-                elif len(skip) == 0 or skip[tree, row] == 0:
-                    add_leaf(
-                        trees, trees.offsets[tree] + leaf, at(pointers(sums), row * trees.width)
-                    )
+    """Add to `sums` or fill `leaves`, whichever has rows. `scratch` is int64 (3, TILE)."""
+    trees, source, tile, values = (
+        pointers(forest),
+        pointers(raw),
+        pointers(scratch),
+        pointers(block),
+    )
+    n_rows, width, n_trees = stop - start, block.shape[1], len(forest.offsets) - 1
+    gaps = False
+    for first in range(0, n_rows, 64):
+        size, out = min(64, n_rows - first), at(values, first * width)
+        for feature in range(width):
+            read_column(source, feature, start + first, size, at(out, feature), width)
+        for i in range(size * width):
+            gaps |= out[i] != out[i]
+    group_stop = 0
+    while group_stop < n_trees:
+        group_start, group_stop = group_stop, group_stop + 1
+        most = trees.offsets[group_start] + _GROUP_NODES
+        while group_stop < n_trees and trees.offsets[group_stop + 1] <= most:
+            group_stop += 1
+        for first in range(0, n_rows, TILE):
+            size = min(TILE, n_rows - first)
+            for i in range(size):
+                tile[TILE + i] = (first + i) * width
+            for tree in range(group_start, group_stop):
+                root, skips, count = trees.offsets[tree], len(skip) > 0, 0
+                skipped = at(pointers(skip), tree * skip.shape[1] + start + first)
+                for i in range(size):
+                    tile[i], tile[2 * TILE + count] = root, i
+                    count += not skips or skipped[i] == 0
+                if trees.words or gaps:
+                    _descend(trees, trees.words, True, values, tile, count)
+                else:
+                    _descend(trees, 0, False, values, tile, count)
+                if len(leaves):
+                    for i in range(size):
+                        leaves[start + first + i, tree] = tile[i] - root
+                    continue
+                out = at(pointers(sums), (start + first) * trees.width)
+                for i in range(size):
+                    if not skips or skipped[i] == 0:
+                        add_leaf(trees, tile[i], at(out, i * trees.width))

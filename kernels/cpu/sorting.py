@@ -3,7 +3,7 @@
 from gputree.kernels import tables
 from gputree.kernels.cpu.compiler import on_cpu
 from gputree.kernels.job import ROW, Job, Node, Work
-from gputree.kernels.portable import at, for_cpu
+from gputree.kernels.portable import at, choose, for_cpu
 from gputree.kernels.table import Array
 
 
@@ -16,17 +16,17 @@ def _merge(source: Array, target: Array, n: int, start: int, middle: int, stop: 
         last_low, last_high = middle - 1, stop - 1
         for i in range(middle - start):
             takes_high = source[high] < source[low]
-            taken = high if takes_high else low
+            taken = choose(takes_high, high, low)
             target[start + i], target[n + start + i] = source[taken], source[n + taken]
             low, high = low + 1 - takes_high, high + takes_high
             takes_low = source[last_high] < source[last_low]
-            taken = last_low if takes_low else last_high
+            taken = choose(takes_low, last_low, last_high)
             target[stop - 1 - i], target[n + stop - 1 - i] = source[taken], source[n + taken]
             last_low, last_high = last_low - takes_low, last_high - 1 + takes_low
         return
     while low < middle and high < stop:
         takes_high = source[high] < source[low]
-        taken = high if takes_high else low
+        taken = choose(takes_high, high, low)
         target[out], target[n + out] = source[taken], source[n + taken]
         low, high, out = low + 1 - takes_high, high + takes_high, out + 1
     rest = low if low < middle else high

@@ -4,6 +4,7 @@ Arrays reach a kernel as bare addresses: Numba spends tens of microseconds on ea
 marshals itself, which would be most of a level's time.
 """
 
+import functools
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -36,6 +37,10 @@ def for_cuda(name: Any) -> Callable[[Function], Function]:
 def on_cuda(function: Function) -> Function:
     """Let CUDA kernels call a function."""
     return for_cuda(function)(function)
+
+
+def _declare(name: Any, body: Any) -> None:
+    extending.overload(name, strict=False)(functools.wraps(name)(lambda *_: body))
 
 
 class Address(int):
@@ -74,7 +79,7 @@ class Kernel:
     def _compile(self, arguments: list[Any]) -> Any:
         with _lock:
             while portable.cuda_versions:
-                portable.register(extending.overload, *portable.cuda_versions.pop())
+                _declare(*portable.cuda_versions.pop())
             dispatcher = cuda.jit(**self._options)(self._function)
             cache_on_disk(dispatcher)
             return dispatcher.compile(tuple(map(_type_of, arguments)))

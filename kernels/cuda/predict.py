@@ -17,7 +17,7 @@ def _leaf(trees: Trees, raw: Matrix, row: int, tree: int) -> int:
     link = splits[2 * node + 1]
     while link:
         value = tables.raw_value(raw, row, feature_of(link))
-        node = step(splits, trees.nodes.sets, trees.words, node, link, value)
+        node = step(splits, trees.nodes.sets, trees.words, True, node, link, value)
         link = splits[2 * node + 1]
     return node
 

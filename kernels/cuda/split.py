@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gputree.kernels import profiles, search, team
+from gputree.kernels.caching import variant
 from gputree.kernels.cuda import layout
 from gputree.kernels.cuda.compiler import Kernel, cuda, on_cuda
 from gputree.kernels.cuda.histogram import stored_of
@@ -190,6 +191,5 @@ def kernel(profile: int, spills: bool, sorting: bool, registers: int) -> Kernel:
                 team.sync()
                 _search_item(job, queue, totals, plan, shares, chosen, fixed, wide, sorting, item)
 
-    # A cache file of its own, as processes that write variants to one file can mix them up.
-    find_splits.__qualname__ += f"_{profile}_{spills:d}_{sorting:d}_{registers}"
+    variant(find_splits, profile, spills, sorting, registers)
     return Kernel(find_splits, launch_bounds=(WARP, min(32, 2048 // registers)))
