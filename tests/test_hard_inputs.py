@@ -200,7 +200,10 @@ def test_one_class_and_one_row(backend, cls):
 
 
 def test_many_classes(backend):
-    assert_fits(Classifier, backend, np.eye(300).repeat(3, 0), np.arange(300).repeat(3))
+    # One-hot columns make a chain 300 deep, which takes the emulator minutes; digits do not.
+    digits = c_[np.divmod(np.arange(300), 20)]
+    X = digits if is_emulated(backend) else np.eye(300)
+    assert_fits(Classifier, backend, X.repeat(3, 0), np.arange(300).repeat(3))
 
 
 def test_a_tree_deeper_than_the_recursion_limit():
