@@ -43,6 +43,7 @@ Model = TypeVar("Model", bound=TreeModel)
 _POLL_SECONDS = 0.5  # between looks for workers that came or went
 _PATIENCE_SECONDS = 60  # with a cluster that has no worker
 _MOST_LOSSES = 3  # of one tree; more suggest that the job is what kills the workers
+_SHORTEST_SECONDS = 1  # of a share that is worth halving
 _FIRST_SHARE = 1 / 16  # of a worker's even part: enough to learn its speed
 
 
@@ -217,7 +218,8 @@ class _Dealer:
             # waits long for another, and yet few, as each bins the table again.
             speeds = [self.speeds.get(other, self.speeds[worker]) for other in threads]
             part = sum(map(len, self.waiting)) * self.speeds[worker] / sum(speeds)
-            size = max(part / 2, min(part, threads[worker]))
+            least = max(threads[worker], self.speeds[worker] * _SHORTEST_SECONDS)
+            size = max(part / 2, min(part, least))
         run, count = self.waiting.popleft(), math.ceil(size)
         trees = run[:count]
         if run[count:]:

@@ -3,9 +3,11 @@
 import datetime
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from gputree.cli.cells import Kind, Selection, recode
 from gputree.cli.models import feature_names
@@ -16,7 +18,7 @@ _KINDS = {"number": Kind.NUMBER, "boolean": Kind.NUMBER, "date": Kind.DATE}
 
 
 class ModelInput:
-    """`unseen` counts, by column, the cells so far whose category the model does not know."""
+    """Of the rows so far, `unseen` counts unknown categories by column, and `blank` empty rows."""
 
     def __init__(self, source: Source, model: Any, keep: Sequence[str]) -> None:
         self.source = source
@@ -24,6 +26,7 @@ class ModelInput:
         self.features = model._schema.columns
         self.kept = list(dict.fromkeys(map(source.find, keep)))
         self.unseen: Counter[str] = Counter()
+        self.blank = 0
         try:
             columns = [source.find(name) for name in self.names]
         except ValueError as error:
@@ -46,6 +49,10 @@ class ModelInput:
         }
         for batch in Selection(self.source, self.kinds).batches(self.batch_rows):
             cells = pa.table(batch).columns
+            count = len(self.names)
+            if all(column.null_count for column in cells[:count]):
+                gaps = reduce(pc.and_, (column.is_null() for column in cells[:count]))
+                self.blank += pc.sum(gaps).as_py()
             for place, level_of in matchers.items():
                 texts = cells[place]
                 cells[place] = recode(texts, level_of)
@@ -55,7 +62,6 @@ class ModelInput:
                     self.unseen[self.names[place]] += len(gaps) - strangers.null_count
                 if self.features[place].level_types == {int}:
                     cells[place] = _as_integers(cells[place], self.features[place].levels)
-            count = len(self.names)
             kept = {column.name: c for column, c in zip(self.kept, cells[count:], strict=True)}
             yield pa.table(cells[:count], names=self.names), kept
 

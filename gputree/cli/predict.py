@@ -55,6 +55,8 @@ def predict(
         n_rows = write_tables(tables(), output)
     for name, count in (+rows.unseen).items():
         remark(f"Categories of {name!r} unseen in training, read as missing: {count:,} rows.")
+    if rows.blank:
+        remark(f"Rows of empty cells, predicted to keep the rows in step: {rows.blank:,}.")
     if output:
         remark(f"Wrote {n_rows:,} predictions to {output}.")
 

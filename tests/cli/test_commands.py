@@ -127,6 +127,14 @@ def test_probabilities_and_text_that_a_spreadsheet_would_run(houses, gputree):
     assert pq.read_table("out.parquet")["prediction"][0].as_py() == "=1+1"
 
 
+def test_rows_of_empty_cells_are_answered_and_reported(houses, gputree):
+    gputree(TRAIN_CLASSES)
+    Path("new.csv").write_text("area,zone,sold,garden\n,,,\n\n,7,,\n")
+    printed = gputree("predict m.gputree new.csv")
+    assert len(printed.out.splitlines()) == 3
+    assert "to keep the rows in step: 1." in printed.err
+
+
 def test_a_file_without_rows_gives_a_header(houses, gputree):
     gputree(TRAIN_CLASSES)
     Path("new.csv").write_text("area,zone,sold,garden\n")
