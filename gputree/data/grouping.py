@@ -106,9 +106,8 @@ class LevelTargets:
             moments = (axis - np.average(axis, weights=weights)) * weights
             moments /= np.abs(moments).max()
             squares = moments * moments
-            products = np.bincount(level, moments, len(chosen)) ** 2
-            products -= np.bincount(level, squares, len(chosen))
-            products /= counts * squares.mean()
+            sums, own = (np.bincount(level, terms, len(chosen)) for terms in (moments, squares))
+            products = (sums * sums - own) / (counts * squares.mean())
             result |= products > _STANDS_OUT
             scores.append(products.sum() / np.sqrt(2 * (1 - 1 / counts).sum()))
             agreements.append(products.sum() / (counts - 1).sum())

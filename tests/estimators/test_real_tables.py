@@ -74,9 +74,10 @@ def test_a_random_5000_level_column_costs_no_more_than_in_scikit_learn(name):
 
 
 @pytest.mark.cuda
-def test_gpu_arrays_train_and_predictions_stay_there():
+def test_gpu_arrays_train_and_predictions_stay_there(monkeypatch):
     import cupy
 
+    monkeypatch.delenv("GPUTREE_BACKEND", raising=False)
     rng = np.random.default_rng(0)
     X = np.c_[rng.integers(0, 6, 200) * 10, rng.random(200)].astype("f4")
     X[::9, 0] = np.nan
