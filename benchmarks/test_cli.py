@@ -7,6 +7,8 @@ import pytest
 from benchmarks.processes import run_script
 from benchmarks.workloads import Job
 
+pytest.importorskip("duckdb")
+
 JOB = Job("forest", 1_000_000, 28, trees=100)
 
 LIBRARY = """

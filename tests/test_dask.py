@@ -128,6 +128,7 @@ def test_predict_maps_over_arrays_and_frames(client, frame):
 
 
 def test_train_with_a_scheduler(client, frame, tmp_path, monkeypatch):
+    pytest.importorskip("duckdb")
     monkeypatch.chdir(tmp_path)
     frame[0].assign(y=frame[1]).to_csv("t.csv", index=False)
     train = ["train", "t.csv", "-t", "y", "--trees", "6", "-o"]

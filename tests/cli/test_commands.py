@@ -13,6 +13,8 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
 
+pytest.importorskip("duckdb")
+
 import gputree as gt
 from gputree.cli import model_input, predict, run
 from gputree.synthetic import make_table

@@ -9,6 +9,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+pytest.importorskip("duckdb")
+
 from gputree.cli.source import Source, Spelling
 from gputree.cli.training_table import Choices, read_training_table
 
