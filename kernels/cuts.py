@@ -4,7 +4,7 @@ import numpy as np
 
 from gputree.kernels import team
 from gputree.kernels.job import CELLS, MISSING
-from gputree.kernels.portable import choose, from_ordered, midpoint, mul, ordered, portable
+from gputree.kernels.portable import from_ordered, midpoint, mul, ordered, portable
 from gputree.kernels.table import Array
 
 _GAP_SHARE = 0.125  # of the cuts follow the values' spacing, which keeps tails and gaps sharp
@@ -94,11 +94,6 @@ def _spread(
 
 
 @portable
-def narrow(cuts: Array, code: int, step: int, value: float) -> int:
-    """One step of the search for a value's bin, which halves `step` from 128 to 1."""
-    return choose(cuts[code + step - 1] < value, code + step, code)
-
-
-@portable
 def code_of(found: int, value: float) -> int:
+    """`found` is the number of cuts below the value."""
     return found if value == value else MISSING

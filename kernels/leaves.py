@@ -19,7 +19,9 @@ def _add_shares(weights: Array, n_first: int, width: int, out: Array) -> None:
 @portable
 def add_leaf(trees: Trees, leaf: int, out: Array) -> None:
     width = trees.width
-    if trees.whole:
+    if trees.whole and width == trees.n_first == 2:
+        _add_shares(at(trees.nodes.counts, 2 * leaf), 2, 2, out)  # constants unroll the loops
+    elif trees.whole:
         _add_shares(at(trees.nodes.counts, leaf * width), trees.n_first, width, out)
     elif trees.n_first > 0:
         _add_shares(at(trees.nodes.stats, leaf * width), trees.n_first, width, out)

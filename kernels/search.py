@@ -20,7 +20,6 @@ from gputree.kernels.job import (
     MISSING,
     ROW,
     SMALL,
-    Bins,
     Job,
     Node,
     Nodes,
@@ -119,6 +118,16 @@ def _bar_all_but_one(job: Job, node: Node, work: Work, feature: int, count: int)
 
 
 @portable
+def _is_unbeatable(job: Job, node: Node, work: Work, score: float) -> bool:
+    """Whether later slots could at best tie: two rows part in one way, and so do pure children."""
+    if node.n == 2 and job.words == 0:
+        return score > NO_SCORE
+    if job.wide or not node.paired:
+        return False
+    return score == node.sums[work.present[0]] * node.sums[work.present[1]]
+
+
+@portable
 def search(
     job: Job, node: Node, work: Work, first: int, stop: int, sorting: bool, out_set: Array
 ) -> Split:
@@ -133,6 +142,7 @@ def search(
     while slot < stop and (slot < job.max_features or best == NO_SCORE):
         feature = np.int64(rng.drawn_feature(job.shuffles, job.n_features, order, slot))
         kind = job.bins.kinds[feature]
+        categorical = job.words > 0 and kind == CATEGORICAL
         unbinned = sorting and kind == COARSE and not small
         if unbinned and not job.random:
             if tables.is_cancelled(work):
@@ -145,7 +155,7 @@ def search(
             continue
 
         threshold = np.nan
-        if job.random and (unbinned or (small and kind != CATEGORICAL)):
+        if job.random and (unbinned or (small and not categorical)):
             table, borrowed = work.table, False
             count, threshold = _tabulate_at_random(job, node, work, feature)
         else:
@@ -154,7 +164,7 @@ def search(
                 prepared_from, prepared_to = slot, tables.prepare(job, node, work, slot, limit)
             index = slot - prepared_from
             table, count, borrowed = tables.tabulate(job, node, work, slot, index, feature)
-            if job.random and kind != CATEGORICAL and count > 1:
+            if job.random and not categorical and count > 1:
                 threshold = _bar_all_but_one(job, node, work, feature, count)
         has_gap = scan.cell_weight(job, node, work, at(table, MISSING * job.n_channels)) > 0
         occupied = count + has_gap
@@ -163,7 +173,7 @@ def search(
                 work.cells[count] = MISSING
             team.sync()
 
-        if occupied > 1 and kind == CATEGORICAL:
+        if occupied > 1 and categorical:
             score, left = search_groups(job, node, work, table, feature, occupied, best, out_set)
             if score > best:
                 best, best_threshold, below = score, np.nan, -1
@@ -190,6 +200,8 @@ def search(
             team.sync()
         else:
             tables.clear(job, node, work, table, occupied)
+        if small and not categorical and _is_unbeatable(job, node, work, best):
+            break
         slot += 1
     if below >= 0:
         feature = routing.feature_of(best_link)
@@ -217,11 +229,12 @@ def is_worth_making(job: Job, node: Node, split: Split, tree_weight: float) -> b
 
 
 @portable
-def goes_left(bins: Bins, threshold: float, link: int, groups: Array, row: int) -> bool:
+def goes_left(job: Job, split: Split, groups: Array, row: int) -> bool:
     """`routing.step` for a training row, whose bin mostly settles the side."""
+    bins, threshold, link = job.bins, split.threshold, split.link
     feature = routing.feature_of(link)
     code = np.int64(bins.codes[row * bins.stride + feature])
-    if routing.is_categorical(link):
+    if job.words > 0 and routing.is_categorical(link):
         return (
             routing.sends_missing_left(link) if code == MISSING else routing.in_set(groups, 0, code)
         )

@@ -58,12 +58,12 @@ class CpuBackend:
     def quantize(self, source: raw.Raw, cuts: Array, counts: Array, codes: Array) -> Array:
         def bin_rows(rows: range) -> np.ndarray:
             bounds = np.full((len(cuts), CELLS, 2), -np.inf)
-            tile = np.zeros(quantize.TILE)
+            tile = np.empty(quantize.TILE + quantize.FAN), np.empty(quantize.TILE, np.uint8)
             step = max(quantize.TILE, TASK_CELLS // len(cuts))
             for start in range(rows.start, rows.stop, step):
                 if not self._threads.cancelled[0]:
                     stop = min(start + step, rows.stop)
-                    quantize.quantize(source, start, stop, cuts, counts, codes, bounds, tile)
+                    quantize.quantize(source, start, stop, cuts, counts, codes, bounds, *tile)
             return bounds
 
         bounds, *others = self.map(bin_rows, self._threads.ranges(len(codes), len(codes)))
@@ -110,7 +110,7 @@ class CpuBackend:
         width = len(source.layout)
 
         def walk(rows: range) -> None:
-            block, tile = np.empty((len(rows), width)), np.empty((3, predict.TILE), np.int64)
+            block, tile = np.empty((len(rows), width)), np.empty((4, predict.TILE), np.int64)
             predict.predict(
                 trees,
                 source,

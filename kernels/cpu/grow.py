@@ -11,8 +11,9 @@ from gputree.kernels import fixed_point, profiles, rng, search, summary, tables
 from gputree.kernels.caching import variant
 from gputree.kernels.cpu import sorting  # noqa: F401 (supplies tables.sort_entries)
 from gputree.kernels.cpu.compiler import kernel, on_cpu
-from gputree.kernels.cpu.histogram import fill_stored
+from gputree.kernels.cpu.histogram import TILE, fill_stored
 from gputree.kernels.cpu.instructions import count_ones, lowest_one, pointers, prefetch
+from gputree.kernels.cpu.raw import prefetch_rows
 from gputree.kernels.job import (
     CELLS,
     KEY,
@@ -35,7 +36,8 @@ from gputree.kernels.table import Array
 # that a subtree's rows stay in cache.
 SEARCH, SPLIT, FINISH = range(3)
 DEPTH, PARENT, STORED, PENDING_FIELDS = range(NODE_FIELDS, NODE_FIELDS + 4)
-_AHEAD = 24  # rows between a prefetch and its use
+_CACHED_ROWS = 4096  # a node's codes are likely in cache when it is searched and split
+_RAW_ROWS = 2 * SMALL  # nodes this small will soon read raw values
 
 
 class Task(NamedTuple):
@@ -76,15 +78,24 @@ def _summarize(job: Job, task: Task, entries: Array, n: int, weights: Array) -> 
 
 
 @on_cpu
-def _partition(job: Job, task: Task, entries: Array, n: int, split: search.Split) -> int:
-    """Keeps rows in order, so that reads of the table go one way."""
-    column = at(job.bins.codes, feature_of(split.link))
+def _partition(
+    job: Job, task: Task, work: Work, entries: Array, n: int, split: search.Split
+) -> int:
+    """Keeps rows in order, so that reads of the table go one way.
+
+    Sides are found in a loop of their own: a store whose place hangs on a load delays later loads.
+    """
+    column, sides = at(job.bins.codes, feature_of(split.link)), work.own.places
     n_left = 0
-    for i in range(n):
-        prefetch(at(column, (entries[min(i + _AHEAD, n - 1)] & ROW) * job.bins.stride))
-        entry = entries[i]
-        entries[n_left] = task.spare[i - n_left] = entry
-        n_left += search.goes_left(job.bins, split.threshold, split.link, task.groups, entry & ROW)
+    for first in range(0, n, TILE):
+        tile, size = at(entries, first), min(TILE, n - first)
+        for i in range(size if n > _CACHED_ROWS else 0):
+            prefetch(at(column, (tile[i] & ROW) * job.bins.stride))
+        for i in range(size):
+            sides[i] = search.goes_left(job, split, task.groups, tile[i] & ROW)
+        for i in range(size):
+            entries[n_left] = task.spare[first + i - n_left] = tile[i]
+            n_left += sides[i]
     for i in range(n - n_left):
         entries[n_left + i] = task.spare[i]
     return n_left
@@ -173,7 +184,7 @@ def _grow(job: Job, work: Work, task: Task, out: Nodes) -> None:
                 free |= 0 if stored < 0 else 1 << stored
                 continue
 
-            n_left = _partition(job, task, entries, n, split)
+            n_left = _partition(job, task, work, entries, n, split)
             search.record_split(job, split, task.groups, n_left, n - n_left, out, index)
             if task.action == SPLIT:
                 task.sizes[0] = n_left
@@ -198,6 +209,11 @@ def _grow(job: Job, work: Work, task: Task, out: Nodes) -> None:
                     smaller = -1
             elif stored >= 0:
                 free |= 1 << stored
+            if n > _RAW_ROWS and job.bins.any_coarse:
+                if n_left <= _RAW_ROWS:
+                    prefetch_rows(job.bins.raw, entries, n_left)
+                if n - n_left <= _RAW_ROWS:
+                    prefetch_rows(job.bins.raw, at(entries, n_left), n - n_left)
             left, right = (smaller, larger) if n_left == fewer else (larger, smaller)
             middle, above = start + n_left, at(top, PENDING_FIELDS)
             _push(top, middle, stop, rng.derive(key, rng.RIGHT), depth + 1, index, right)

@@ -189,12 +189,12 @@ def _rank(job: Job, node: Node, work: Work, index: int, feature: int, shares: in
     own, bins = work.own, job.bins
     codes = at(own.small_codes, index * SMALL)
     live, taken = (1 << node.n) - 1, 0
-    if compare(codes, codes[0])[1] & live == live and bins.kinds[feature] != COARSE:
+    if compare(codes, codes[0], SMALL)[1] & live == live and bins.kinds[feature] != COARSE:
         return 0
     coarse = live if bins.kinds[feature] == COARSE else 0
     for i in range(node.n):
         code = codes[i]
-        below, equal = compare(codes, code)
+        below, equal = compare(codes, code, SMALL)
         rank, tied = count_ones(below & live), equal & coarse
         if (
             tied & (tied - 1)
@@ -205,7 +205,7 @@ def _rank(job: Job, node: Node, work: Work, index: int, feature: int, shares: in
                 j = lowest_one(unread)
                 own.small_values[j] = tables.raw_value(bins.raw, node.entries[j] & ROW, feature)
                 unread &= unread - 1
-            rank += count_ones(compare(own.small_values, own.small_values[i])[0] & tied)
+            rank += count_ones(compare(own.small_values, own.small_values[i], SMALL)[0] & tied)
         taken |= np.int64(code != MISSING) << rank
         cell = MISSING if code == MISSING else rank
         work.rows[cell] = node.entries[i] & ROW
@@ -227,9 +227,8 @@ def _tabulate(
         table = at(work.own.stored, work.own.in_use[0] + feature * CELLS * job.n_channels)
         return table, tables.list_occupied(job, node, work, table), True
     seen, count = at(work.seen, index * CELLS), 0
-    for first in range(0, CELLS, 2 * SMALL):
-        mask = compare(at(seen, first), 1)[1] | compare(at(seen, first + SMALL), 1)[1] << SMALL
-        count = _list_cells(mask, first, work.cells, count)
+    for first in range(0, CELLS, 64):
+        count = _list_cells(compare(at(seen, first), 1, 64)[1], first, work.cells, count)
     count -= seen[MISSING]
     for i in range(CELLS):
         seen[i] = 0

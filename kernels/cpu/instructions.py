@@ -7,8 +7,6 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from gputree.kernels.job import SMALL
-
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 
 
@@ -58,7 +56,8 @@ def prefetch(_: Any, pointer: Any) -> Any:
     def build(context: Any, builder: Any, _: Any, args: Any) -> None:
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _I32, _I32, _I32])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [builder.bitcast(args[0], kind.args[0]), _I32(0), _I32(3), _I32(1)])
+        cast = builder.inttoptr if isinstance(pointer, types.Integer) else builder.bitcast
+        builder.call(function, [cast(args[0], kind.args[0]), _I32(0), _I32(3), _I32(1)])
 
     return types.void(pointer), build
 
@@ -76,22 +75,23 @@ def lowest_one(_: Any, mask: Any) -> Any:
     )
 
 
-@intrinsic
-def compare(_: Any, values: Any, value: Any) -> Any:
-    """Bit masks of which of `SMALL` uint8 or float64 values are below `value`, and equal to it."""
+@intrinsic(prefer_literal=True)
+def compare(_: Any, values: Any, value: Any, count: Any) -> Any:
+    """Bit masks of which of `count` uint8 or float64 values are below `value`, and equal to it."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        kind = ir.VectorType(args[1].type, SMALL)
+        size = count.literal_value
+        kind = ir.VectorType(args[1].type, size)
         many = builder.load(builder.bitcast(args[0], kind.as_pointer()), align=1)
         one = builder.insert_element(kind(ir.Undefined), args[1], _I32(0))
-        one = builder.shuffle_vector(one, one, ir.VectorType(_I32, SMALL)([0] * SMALL))
+        one = builder.shuffle_vector(one, one, ir.VectorType(_I32, size)([0] * size))
         test = builder.fcmp_ordered if values.dtype == types.float64 else builder.icmp_unsigned
-        masks = [builder.bitcast(test(sign, many, one), ir.IntType(SMALL)) for sign in ("<", "==")]
+        masks = [builder.bitcast(test(sign, many, one), ir.IntType(size)) for sign in ("<", "==")]
         return context.make_tuple(
             builder, signature.return_type, [builder.zext(mask, _I64) for mask in masks]
         )
 
-    return types.UniTuple(types.int64, 2)(values, values.dtype), build
+    return types.UniTuple(types.int64, 2)(values, values.dtype, count), build
 
 
 @intrinsic

@@ -6,7 +6,7 @@ Trees are taken in groups that fit the second-level cache, while a tile fits the
 import numpy as np
 
 from gputree.kernels.cpu.compiler import kernel, on_cpu
-from gputree.kernels.cpu.instructions import pointers
+from gputree.kernels.cpu.instructions import pointers, prefetch
 from gputree.kernels.cpu.raw import Raw, read_column
 from gputree.kernels.job import Trees
 from gputree.kernels.leaves import add_leaf
@@ -16,22 +16,30 @@ from gputree.kernels.table import Array
 
 TILE = 128
 _GROUP_NODES = 16384
+_STEPS = 4
 
 
 @on_cpu
-def _descend(trees: Trees, words: int, gaps: bool, values: Array, tile: Array, count: int) -> None:
-    """Step every listed row in turn, so that their loads overlap, and drop those that arrive."""
-    nodes, places, listed = tile, at(tile, TILE), at(tile, 2 * TILE)
+def _descend(
+    trees: Trees, words: int, gaps: bool, values: Array, tile: Array, count: int, steps: int
+) -> None:
+    """Step every walking row in turn, so that their loads overlap; now and then drop the arrived.
+
+    `tile` holds each row's leaf; then for the walking rows, their nodes, places and numbers.
+    """
+    nodes, places, numbers = at(tile, TILE), at(tile, 2 * TILE), at(tile, 3 * TILE)
     splits, sets = trees.nodes.splits, trees.nodes.sets
     while count:
-        kept = 0
+        for _ in range(steps):
+            for i in range(count):
+                link = splits[2 * nodes[i] + 1]
+                value = values[places[i] + feature_of(link)]
+                nodes[i] = step(splits, sets, words, gaps, nodes[i], link, value)
+        kept, steps = 0, _STEPS
         for i in range(count):
-            which = listed[i]
-            node, row = nodes[which], at(values, places[which])
-            for _ in range(2):
-                link = splits[2 * node + 1]
-                node = step(splits, sets, words, gaps, node, link, row[feature_of(link)])
-            nodes[which], listed[kept] = node, which
+            node, number = nodes[i], numbers[i]
+            tile[number] = nodes[kept] = node
+            places[kept], numbers[kept] = places[i], number
             kept += splits[2 * node + 1] != 0
         count = kept
 
@@ -48,7 +56,7 @@ def predict(
     block: np.ndarray,
     scratch: np.ndarray,
 ) -> None:
-    """Add to `sums` or fill `leaves`, whichever has rows. `scratch` is int64 (3, TILE)."""
+    """Add to `sums` or fill `leaves`, whichever has rows. `scratch` is int64 (4, TILE)."""
     trees, source, tile, values = (
         pointers(forest),
         pointers(raw),
@@ -56,7 +64,7 @@ def predict(
         pointers(block),
     )
     n_rows, width, n_trees = stop - start, block.shape[1], len(forest.offsets) - 1
-    gaps = False
+    gaps, stats_width = False, forest.nodes.stats.shape[1]
     for first in range(0, n_rows, 64):
         size, out = min(64, n_rows - first), at(values, first * width)
         for feature in range(width):
@@ -71,22 +79,29 @@ def predict(
             group_stop += 1
         for first in range(0, n_rows, TILE):
             size = min(TILE, n_rows - first)
-            for i in range(size):
-                tile[TILE + i] = (first + i) * width
             for tree in range(group_start, group_stop):
                 root, skips, count = trees.offsets[tree], len(skip) > 0, 0
                 skipped = at(pointers(skip), tree * skip.shape[1] + start + first)
                 for i in range(size):
-                    tile[i], tile[2 * TILE + count] = root, i
+                    tile[TILE + count], tile[3 * TILE + count] = root, i
+                    tile[2 * TILE + count] = (first + i) * width
                     count += not skips or skipped[i] == 0
+                depth = 1  # of a balanced tree this large: few rows arrive much sooner
+                while 2 << depth < trees.offsets[tree + 1] - root:
+                    depth += 1
                 if trees.words or gaps:
-                    _descend(trees, trees.words, True, values, tile, count)
+                    _descend(trees, trees.words, True, values, tile, count, depth)
                 else:
-                    _descend(trees, 0, False, values, tile, count)
+                    _descend(trees, 0, False, values, tile, count, depth)
                 if len(leaves):
                     for i in range(size):
                         leaves[start + first + i, tree] = tile[i] - root
                     continue
+                for i in range(size):
+                    if trees.whole:
+                        prefetch(at(trees.nodes.counts, tile[i] * trees.width))
+                    else:
+                        prefetch(at(trees.nodes.stats, (tile[i] + 1) * stats_width - 1))
                 out = at(pointers(sums), (start + first) * trees.width)
                 for i in range(size):
                     if not skips or skipped[i] == 0:

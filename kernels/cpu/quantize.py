@@ -4,12 +4,13 @@ import numpy as np
 
 from gputree.kernels import cuts as cutting
 from gputree.kernels.cpu.compiler import kernel
-from gputree.kernels.cpu.instructions import pointers
+from gputree.kernels.cpu.instructions import compare, count_ones, pointers
 from gputree.kernels.cpu.raw import Raw, read_column
 from gputree.kernels.job import CELLS
 from gputree.kernels.portable import at
 
 TILE = 256
+FAN = 16
 
 
 @kernel
@@ -30,9 +31,11 @@ def quantize(
     codes: np.ndarray,
     bounds: np.ndarray,
     tile: np.ndarray,
+    tile_codes: np.ndarray,
 ) -> None:
     """`bounds` is (features, CELLS, 2): the maxima of the negated and of the plain values."""
     source, values, stride = pointers(raw), pointers(tile), codes.shape[1]
+    pivots, found = at(values, TILE), pointers(tile_codes)
     for first in range(start, stop, TILE):
         size = min(TILE, stop - first)
         counted = at(pointers(counts), first)
@@ -41,21 +44,17 @@ def quantize(
             cuts = at(pointers(all_cuts), feature * CELLS)
             out = at(pointers(codes), first * stride + feature)
             extremes = at(pointers(bounds), feature * CELLS * 2)
-            # Four searches side by side hide each one's chain of loads.
-            for i in range(0, size, 4):
-                a = b = c = d = 0
-                for shift in range(8):
-                    step = 128 >> shift
-                    a = cutting.narrow(cuts, a, step, values[i])
-                    b = cutting.narrow(cuts, b, step, values[i + 1])
-                    c = cutting.narrow(cuts, c, step, values[i + 2])
-                    d = cutting.narrow(cuts, d, step, values[i + 3])
-                found = (a, b, c, d)
-                for k in range(min(4, size - i)):
-                    value = values[i + k]
-                    code = cutting.code_of(found[k], value)
-                    out[(i + k) * stride] = code
-                    if counted[i + k]:
-                        least, most = extremes[2 * code], extremes[2 * code + 1]
-                        extremes[2 * code] = -value if -value > least else least
-                        extremes[2 * code + 1] = value if value > most else most
+            # Two rounds of sixteen comparisons at once find a bin.
+            for i in range(FAN):
+                pivots[i] = cuts[FAN * i + FAN - 1]
+            for i in range(size):
+                part = FAN * count_ones(compare(pivots, values[i], FAN)[0])
+                code = part + count_ones(compare(at(cuts, part), values[i], FAN)[0])
+                found[i] = cutting.code_of(code, values[i])
+            for i in range(size):
+                value, code = values[i], np.int64(found[i])
+                out[i * stride] = code
+                if counted[i]:
+                    least, most = extremes[2 * code], extremes[2 * code + 1]
+                    extremes[2 * code] = -value if -value > least else least
+                    extremes[2 * code + 1] = value if value > most else most

@@ -10,10 +10,12 @@ import numpy as np
 
 from gputree.kernels import tables
 from gputree.kernels.cpu.compiler import kernel, on_cpu
-from gputree.kernels.cpu.instructions import load, pointers
+from gputree.kernels.cpu.instructions import load, pointers, prefetch
+from gputree.kernels.job import ROW
 from gputree.kernels.portable import for_cpu
 from gputree.kernels.table import Array, Table
 
+_LINE, _SHORT_ROW = 64, 384  # bytes
 _TYPES = {
     np.dtype(name): code
     for code, name in enumerate(["f4", "f8", "i8", "i4", "i2", "i1", "u8", "u4", "u2", "u1", "?"])
@@ -23,6 +25,7 @@ _TYPES = {
 class Raw(NamedTuple):
     layout: np.ndarray
     n_rows: int
+    row_bytes: int  # where a row is short and in one piece; otherwise 0
 
 
 def locate(table: Table) -> Raw:
@@ -32,7 +35,8 @@ def locate(table: Table) -> Raw:
         address, (step, column_step) = block.ctypes.data, block.strides
         code = _TYPES[block.dtype]
         layout += [(address + j * column_step, step, code) for j in range(block.shape[1])]
-    return Raw(np.array(layout, np.int64), table.n_rows)
+    whole = len(table.blocks) == 1 and table.blocks[0].flags.c_contiguous and step <= _SHORT_ROW
+    return Raw(np.array(layout, np.int64), table.n_rows, step if whole else 0)
 
 
 @for_cpu(tables.raw_value, inline=False)
@@ -73,6 +77,15 @@ def read_column(raw: Raw, feature: int, start: int, count: int, out: Array, out_
     else:
         for i in range(count):
             out[i * out_step] = tables.raw_value(raw, start + i, feature)
+
+
+@on_cpu
+def prefetch_rows(raw: Raw, entries: Array, n: int) -> None:
+    for i in range(n if raw.row_bytes else 0):
+        first = raw.layout[0] + (entries[i] & ROW) * raw.row_bytes
+        for offset in range(0, raw.row_bytes, _LINE):
+            prefetch(first + offset)
+        prefetch(first + raw.row_bytes - 1)
 
 
 @kernel

@@ -25,7 +25,7 @@ def move(
     split, groups = read_split(chosen, node), at(chosen.groups, node * job.words)
     sides = n_left = 0
     for i in range(team.lane(), n, WARP):
-        left = search.goes_left(job.bins, split.threshold, split.link, groups, entries[i] & ROW)
+        left = search.goes_left(job, split, groups, entries[i] & ROW)
         sides, n_left = sides | (left + 0) << (i // WARP), n_left + left
     n_left, to_left, to_right = team.total(n_left), 0, 0
     if team.lane() == 0:

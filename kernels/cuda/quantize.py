@@ -46,7 +46,8 @@ def quantize(
     for row in range(first + thread // TILE_FEATURES, stop, THREADS // TILE_FEATURES):
         value, code = tables.raw_value(raw, row, feature), 0
         for shift in range(8):
-            code = cutting.narrow(at(cuts, feature * CELLS), code, 128 >> shift, value)
+            step = 128 >> shift
+            code += step if cuts[feature * CELLS + code + step - 1] < value else 0
         codes[row * stride + feature] = cutting.code_of(code, value)
         if counts[row] and value == value:
             extremes = at(bounds, 2 * (feature * CELLS + code))
