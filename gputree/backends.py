@@ -3,6 +3,7 @@
 import functools
 import os
 import sys
+from concurrent.futures import Future, ThreadPoolExecutor
 from types import ModuleType
 from typing import Any
 
@@ -35,8 +36,19 @@ def predict_work(n_rows: int, n_trees: int) -> float:
 
 
 @functools.cache
-def _cuda_problem(process: int) -> str | None:
-    """Asked again in a forked child, which cannot use its parent's CUDA context."""
+def _probe(process: int) -> Future[str | None]:
+    """On a thread, where Ctrl-C cannot leave CuPy half imported; and anew in a forked child."""
+    pool = ThreadPoolExecutor(1)
+    future = pool.submit(_try_cuda)
+    pool.shutdown(wait=False)
+    return future
+
+
+def _cuda_problem() -> str | None:
+    return _probe(os.getpid()).result()
+
+
+def _try_cuda() -> str | None:
     try:
         from gputree.kernels.cuda.backend import check_device
     except ImportError as error:
@@ -53,7 +65,7 @@ def _cuda_problem(process: int) -> str | None:
 
 def backend_problems() -> dict[str, str | None]:
     """Why each backend cannot run here; None for one that can."""
-    return {"cuda": _cuda_problem(os.getpid()), "numpy": None}
+    return {"cuda": _cuda_problem(), "numpy": None}
 
 
 @functools.cache
@@ -84,7 +96,7 @@ def choose_backend(
     if name not in BACKENDS:
         raise ValueError(f"{source} must be one of {', '.join(BACKENDS)}; got {name!r}")
     if name == "cuda" or (name == "auto" and (on_device or work >= GPU_WORK * threads)):
-        problem = _cuda_problem(os.getpid())
+        problem = _cuda_problem()
         if problem is None:
             from gputree.kernels.cuda.backend import CudaBackend
 
@@ -111,7 +123,7 @@ def as_device_array(value: Any) -> Array | None:
         hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] in _DLPACK_CUDA
     ):
         return None
-    if problem := _cuda_problem(os.getpid()):
+    if problem := _cuda_problem():
         raise BackendUnavailableError(f"the input is on a GPU, but {problem}")
     from gputree.kernels.cuda.transfer import adopt
 

@@ -115,3 +115,4 @@ class Trees(NamedTuple):
     whole: bool  # whether the class weights are `nodes.counts`
     n_first: int  # classes of the first output; 0 for regression
     width: int  # of a prediction
+    scale: float  # of a regression's values as they are summed, so that the sum stays finite

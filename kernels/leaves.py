@@ -3,7 +3,7 @@
 import numpy as np
 
 from gputree.kernels.job import Trees
-from gputree.kernels.portable import at, portable
+from gputree.kernels.portable import at, mul, portable
 from gputree.kernels.table import Array
 
 
@@ -27,4 +27,4 @@ def add_leaf(trees: Trees, leaf: int, out: Array) -> None:
         _add_shares(at(trees.nodes.stats, leaf * width), trees.n_first, width, out)
     else:
         for k in range(width):
-            out[k] += trees.nodes.stats[leaf * (width + 2) + 2 + k]
+            out[k] += mul(trees.nodes.stats[leaf * (width + 2) + 2 + k], trees.scale)

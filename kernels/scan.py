@@ -125,13 +125,12 @@ def _scan_pairs(
         j = first + team.lane()
         listed = cells[min(j, count - 1)]
         cell = at(table, (listed & (CELLS - 1)) * width)
-        left = value_before + team.running_sum(cell[value])
-        weight = weight_before + team.running_sum(cell[other] + (cell[value] & overlap))
-        value_before, weight_before = team.of_last(left), team.of_last(weight)
+        own = cell[other] + (cell[value] & overlap)
+        left, value_before = team.running_sum(value_before, cell[value], job.wide)
+        weight, weight_before = team.running_sum(weight_before, own, job.fractional)
         rows = 0
         if job.min_leaf > 1:
-            rows = rows_before + team.running_sum(cell[width - 1])
-            rows_before = team.of_last(rows)
+            rows, rows_before = team.running_sum(rows_before, cell[width - 1], False)
         if j < count and listed < BARRED and _allowed(job, node, weight, rows):
             on_left, on_right = np.float64(weight), np.float64(node.weight - weight)
             score = contrast(left, whole - left, on_left, on_right) / mul(on_left, on_right)
@@ -169,30 +168,29 @@ def _scan_channels(
         j = first + team.lane()
         listed = cells[min(j, count - 1)]
         cell = at(table, (listed & (CELLS - 1)) * width)
-        weight = weight_before + team.running_sum(cell_weight(job, node, work, cell))
-        weight_before = team.of_last(weight)
+        own = cell_weight(job, node, work, cell)
+        weight, weight_before = team.running_sum(weight_before, own, job.fractional)
         rows = 0
         if job.min_leaf > 1:
-            rows = rows_before + team.running_sum(cell[width - 1])
-            rows_before = team.of_last(rows)
+            rows, rows_before = team.running_sum(rows_before, cell[width - 1], False)
         valid = j < count and listed < BARRED and _allowed(job, node, weight, rows)
         on_left, on_right = np.float64(weight), np.float64(node.weight - weight)
         score = 0.0
         if is_quadratic(criterion):
             for k in range(node.n_present):
-                left = _advance(work, cell, k)
+                left = _advance(job, work, cell, k)
                 right = node.sums[work.present[k]] - left
                 score += mul(contrast(left, right, on_left, on_right), work.factors[k])
             score /= mul(on_left, on_right)
         elif criterion == POISSON:
             for k in range(node.n_present):
-                left = _advance(work, cell, k)
+                left = _advance(job, work, cell, k)
                 score += mul(
                     _poisson_term(job, node, work.present[k], left, weight), work.factors[k]
                 )
         elif criterion == ENTROPY:
             for k in range(node.n_present):
-                left = _advance(work, cell, k)
+                left = _advance(job, work, cell, k)
                 if valid:
                     right = node.sums[work.present[k]] - left
                     score += x_log_x(left, job.x_log_x) + x_log_x(right, job.x_log_x)
@@ -205,7 +203,7 @@ def _scan_channels(
                 if work.present[k] >= job.edges[output + 1]:
                     score += most_left + most_right - node.weight
                     most_left, most_right, output = 0, 0, output + 1
-                left = _advance(work, cell, k)
+                left = _advance(job, work, cell, k)
                 most_left = max(most_left, left)
                 most_right = max(most_right, node.sums[work.present[k]] - left)
             score += most_left + most_right - node.weight
@@ -215,9 +213,9 @@ def _scan_channels(
 
 
 @portable
-def _advance(work: Work, cell: Array, k: int) -> int:
+def _advance(job: Job, work: Work, cell: Array, k: int) -> int:
     """The prefix sum of the k-th present channel, up to this lane's cell."""
-    left = work.carry[k] + team.running_sum(cell[work.present[k]])
+    left = team.running_sum(work.carry[k], cell[work.present[k]], job.wide)[0]
     team.sync()
     if team.lane() == team.lanes() - 1:
         work.carry[k] = left

@@ -31,14 +31,9 @@ def sync() -> None:
 
 
 @_alone
-def running_sum(value: int) -> int:
-    """The sum over this lane and those before it."""
-    return value
-
-
-@_alone
-def of_last(value: int) -> int:
-    return value
+def running_sum(before: int, value: int, wide: bool) -> tuple[int, int]:
+    """`before` plus the values up to this lane's, and plus all of them; see `add` for `wide`."""
+    return before + value, before + value
 
 
 @_alone

@@ -17,7 +17,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import UNUSED
 
-from gputree.backends import choose_backend, fit_work, predict_work, to_host
+from gputree.backends import backend_problems, choose_backend, fit_work, predict_work, to_host
 from gputree.data.features import encode_table, learn_table
 from gputree.data.schema import Schema
 from gputree.data.sources import Source, open_table
@@ -202,8 +202,10 @@ class TreeModel(MultiOutputMixin, BaseEstimator):
         )
 
     def _predicting_backend(self, table: Table, n_trees: int) -> Any:
-        # Never "cuda" by name: a model must predict wherever it is taken.
-        name = "numpy" if self.backend == "numpy" and not table.on_device else "auto"
+        name = self.backend
+        # A model must predict wherever it is taken, and on a table wherever that is.
+        if backend_problems()["cuda"] if name == "cuda" else table.on_device:
+            name = "auto"
         return self._backend(name, table, predict_work(table.n_rows, n_trees))
 
     def _route(self, X: Any, kernel: Callable[[Any, Forest, Table], Array]) -> Array:

@@ -48,6 +48,7 @@ def out_of_bag(
         for start in range(0, forest.n_trees, step):
             some = forest.trees(start, min(start + step, forest.n_trees))
             counts = backend.draw(keys[start : start + step], n_rows, draws, odds)
-            backend.predict(held(backend, some), raw, counts, sums)
+            backend.predict(held(backend, some)._replace(scale=forest.sum_scale), raw, counts, sums)
             votes += (counts == 0).sum(axis=0)
-        return backend.to_host(sums / xp.maximum(votes, 1)[:, None]), backend.to_host(votes)
+        sums /= xp.maximum(votes, 1)[:, None] * forest.sum_scale
+        return backend.to_host(sums), backend.to_host(votes)

@@ -88,6 +88,12 @@ class Forest:
             return self.stats[:, 1]
         return shapes.impurities(CRITERIA[self.criterion], self.stats, self.n_classes)
 
+    @cached_property
+    def sum_scale(self) -> float:
+        """A power of two that keeps a sum over the trees finite. The roots tell if one is needed."""
+        huge = not self.n_classes and np.abs(self.stats[self.offsets[:-1], 1:]).max() > 1e290
+        return 2.0**-32 if huge else 1.0
+
     @property
     def depth(self) -> np.ndarray:
         return shapes.depths(self.right)
@@ -117,7 +123,7 @@ def join(forests: Sequence[Forest], for_each: Callable[..., Iterable[Any]] = map
         return forests[0]
     offsets = np.cumsum(np.concatenate([[0], *(np.diff(forest.offsets) for forest in forests)]))
     starts = np.cumsum([0, *(len(forest.rows) for forest in forests)])
-    arrays = {}
+    arrays: dict[str, Any] = {}
     for name in NODE_ARRAYS:
         parts = [getattr(forest, name) for forest in forests]
         arrays[name] = np.empty((starts[-1], *parts[0].shape[1:]), np.result_type(*parts))

@@ -18,7 +18,9 @@ def held(backend: Backend, forest: Forest) -> Trees:
     stats = np.empty((0, 0)) if whole else forest.stats
     nodes = Nodes(forest.splits, np.empty(0, np.int32), counts, stats, forest.sets)
     n_first = forest.n_classes[0] if forest.n_classes else 0
-    trees = Trees(nodes, forest.offsets, forest.sets.shape[1], whole, n_first, forest.width)
+    trees = Trees(
+        nodes, forest.offsets, forest.sets.shape[1], whole, n_first, forest.width, forest.sum_scale
+    )
     return backend.hold(forest, trees)
 
 
@@ -34,7 +36,7 @@ def predict(backend: Backend, forest: Forest, table: Table) -> Array:
         raw = backend.load(table, 8 * table.n_rows * forest.width)
         sums = backend.xp.zeros((table.n_rows, forest.width))
         backend.predict(held(backend, forest), raw, None, sums)
-        sums /= forest.n_trees
+        sums /= forest.n_trees * forest.sum_scale
         return _beside(table, backend, sums)
 
 

@@ -37,7 +37,7 @@ def quantize(
 ) -> None:
     """A block owns a tile. `bounds` holds ordered integers, as float maxima would need a loop."""
     across = (raw.n_features + TILE_FEATURES - 1) // TILE_FEATURES
-    tile, thread = np.int64(cuda.blockIdx.x), np.int64(cuda.threadIdx.x)
+    tile, thread = np.int64(cuda.blockIdx.x), cuda.threadIdx.x
     feature = tile % across * TILE_FEATURES + thread % TILE_FEATURES
     if feature >= raw.n_features:
         return

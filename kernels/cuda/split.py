@@ -121,10 +121,15 @@ def _search_item(
     if fields[STATE] != OPEN:
         return
     n, tree_weight = fields[STOP] - fields[START], totals.tree_weights[fields[TREE]]
+    n = max(n, SMALL + 1) if sorting else n  # true anyway, and it rules out the small nodes' code
     room = 4 * (plan.unsorted[2 * place + 1] * plan.n_shares + share * n) if sorting else 0
     stored = stored_of(job, totals.stored, fields[STORED])
     work = _carve(
-        job, plan.group, fixed, wide, (fields[STORED] >= 0, stored, at(plan.sorting, room))
+        job,
+        plan.group,
+        fixed,
+        wide,
+        (not sorting and fields[STORED] >= 0, stored, at(plan.sorting, room)),
     )
     node = search.open_node(
         job,

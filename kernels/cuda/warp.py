@@ -104,16 +104,17 @@ def _sync() -> None:
 
 
 @for_cuda(team.running_sum)
-def _running_sum(value: int) -> int:
+def _running_sum(before: int, value: int, wide: bool) -> tuple[int, int]:
+    if wide:
+        for shift in range(5):
+            earlier = cuda.shfl_up_sync(ALL, value, np.int32(1 << shift))
+            value += earlier if team.lane() >= 1 << shift else 0
+        return before + value, before + of_lane(value, WARP - 1)
+    narrow = np.int32(value)
     for shift in range(5):
-        earlier = cuda.shfl_up_sync(ALL, value, np.int32(1 << shift))
-        value += earlier if team.lane() >= 1 << shift else 0
-    return value
-
-
-@for_cuda(team.of_last)
-def _of_last(value: int) -> int:
-    return of_lane(value, WARP - 1)
+        sooner = cuda.shfl_up_sync(ALL, narrow, np.int32(1 << shift))
+        narrow = np.int32(narrow + sooner) if team.lane() >= 1 << shift else narrow
+    return before + narrow, before + of_lane(narrow, WARP - 1)
 
 
 @for_cuda(team.total)
@@ -132,13 +133,17 @@ def _greatest(value: int) -> int:
 
 @for_cuda(team.winner)
 def _winner(score: float, position: int) -> tuple[float, Any]:
-    place = np.int32(position)
+    best = score
     for shift in range(5):
-        other = cuda.shfl_xor_sync(ALL, score, np.int32(1 << shift))
-        other_place = cuda.shfl_xor_sync(ALL, place, np.int32(1 << shift))
-        if other > score or (other == score and other_place < place):
-            score, place = other, other_place
-    return score, np.int64(place)
+        other = cuda.shfl_xor_sync(ALL, best, np.int32(1 << shift))
+        best = other if other > best else best
+    holders = ballot(score == best)
+    if count_ones(holders) == 1:
+        return best, np.int64(of_lane(np.int32(position), count_ones(holders - 1)))
+    place = np.int32(position if score == best else 2**31 - 1)
+    for shift in range(5):
+        place = min(place, cuda.shfl_xor_sync(ALL, place, np.int32(1 << shift)))
+    return best, np.int64(place)
 
 
 @for_cuda(team.tally)

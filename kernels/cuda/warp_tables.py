@@ -122,8 +122,8 @@ def _sort_by_digit(source: Array, target: Array, n: int, shift: int, places: Arr
     before = 0
     for digit in range(team.lane(), 256, WARP):
         count = np.int64(places[digit])
-        through = before + team.running_sum(count)
-        places[digit], before = through - count, team.of_last(through)
+        through, before = team.running_sum(before, count, False)
+        places[digit] = through - count
     for first in range(0, n, WARP):
         team.sync()
         i = min(first + team.lane(), n - 1)
