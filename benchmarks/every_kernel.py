@@ -1,8 +1,6 @@
 """Small fits that reach every CUDA kernel, for compute-sanitizer. Each must equal the CPU's."""
 
-import os
 import warnings
-from unittest import mock
 
 import cupy
 import numpy as np
@@ -25,7 +23,6 @@ CASES = [
 ]
 
 
-@mock.patch.dict(os.environ, GPUTREE_BACKEND="cuda")  # or small tables predict on the CPU
 def main():
     warnings.filterwarnings("ignore", "Some inputs do not have OOB")  # of so few trees
     for estimator, classes, table in CASES:

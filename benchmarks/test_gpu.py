@@ -33,12 +33,6 @@ gputree.RandomForestClassifier(10, max_depth=16, backend="cuda").fit(X, y).predi
 """
 
 
-@pytest.fixture(autouse=True)
-def predict_on_cuda_too(monkeypatch):
-    """A model fitted on CUDA would otherwise predict where "auto" says."""
-    monkeypatch.setenv("GPUTREE_BACKEND", "cuda")
-
-
 def skip_xgboost_on_the_emulator(library):
     if library == "xgboost-cuda" and results.emulated():
         pytest.skip("XGBoost needs a real GPU")

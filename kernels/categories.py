@@ -12,6 +12,7 @@ from gputree.kernels.scan import BARRED, NO_SCORE, cell_weight, scan
 from gputree.kernels.table import Array
 
 MAX_ORDERS = 4
+_CHANCE = 2 / np.pi
 
 
 @portable
@@ -85,11 +86,12 @@ def search_groups(
 ) -> tuple[float, bool]:
     """The score and the missing side of a split that beats `best`, whose set goes to `out`.
 
-    `count` includes the missing cell. Choosing among m groups fits noise as m - 2 extra
-    parameters would, so their share of the node's rows is taken off the score.
+    `count` includes the missing cell. What the best set would explain of pure noise is taken off
+    the score: 2/pi of the groups' share of the rows, rising to all where each row has its own.
     """
-    freedom = mul(job.leak[feature], np.float64(node.n)) + (0 if job.random else count - 2)
-    penalty = mul(freedom / node.n, node.ceiling)
+    crowding = 0.0 if job.random else (count - 2) / max(node.n - 2, 1)
+    chance = mul(crowding, _CHANCE + mul(crowding, 1 - _CHANCE))
+    penalty = mul(job.leak[feature] + chance, node.ceiling)
     single = job.random or count == 2 or (node.n_present == 2 and not job.regression)
     key = rng.derive(node.key, rng.FEATURES + feature)
     found, missing_left, previous = NO_SCORE, False, -1

@@ -1,7 +1,7 @@
 """The commonest jobs, for which a kernel is compiled with some of `Job`'s fields as constants.
 
 The compiler then drops what those jobs never run, which frees registers. Every other job shares
-the general kernel, so there are few kernels to compile. The source is the same for all.
+a general kernel, so there are few kernels to compile. The source is the same for all.
 """
 
 from typing import Any
@@ -28,9 +28,10 @@ PROFILES: list[dict[str, Any]] = [
     {**_CLASSES, "n_values": 2, "n_channels": 2},
     _CLASSES,
     {**_TARGET, "n_values": 1, "n_channels": 2},
-    {},
+    {"random": False},
+    {"random": True},
 ]
-GENERAL = len(PROFILES) - 1
+GENERAL = len(PROFILES) - 2  # and the one after it
 
 
 def profile_of(job: Job) -> int:

@@ -160,6 +160,7 @@ def _scan_channels(
     gap = at(table, MISSING * width)
     weight_before = cell_weight(job, node, work, gap) if gap_first else 0
     rows_before = gap[width - 1] if gap_first else 0
+    team.sync()
     for k in range(team.lane(), node.n_present, team.lanes()):
         work.carry[k] = gap[work.present[k]] if gap_first else 0
     best, position = NO_SCORE, 0

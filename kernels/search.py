@@ -63,7 +63,8 @@ def open_node(
     min_weight = 1
     if job.min_weight_fraction > 0:
         least = mul(mul(mul(job.min_weight_fraction, tree_weight), frame[0]), job.weight_unit)
-        min_weight = max(1, math.ceil(min(least, np.float64(weight))))
+        least = mul(least, 1 - 2.0**-50) if job.fractional else least  # for the weights' rounding
+        min_weight = max(1, np.int64(math.ceil(min(least, np.float64(weight)))))
     paired = is_quadratic(job.criterion) and job.n_outputs == 1 and min(job.n_values, count) <= 2
     ceiling = 0.0
     if job.words > 0 or job.floor > 0:
@@ -104,12 +105,14 @@ def _tabulate_at_random(job: Job, node: Node, work: Work, feature: int) -> tuple
 def _bar_all_but_one(job: Job, node: Node, work: Work, feature: int, count: int) -> float:
     """Leave as candidates one drawn threshold between bins, and missing against present."""
     low = at(job.bins.low, feature * CELLS)
-    threshold = _draw_threshold(node, feature, low[work.cells[0]], low[work.cells[count - 1]])
+    high, last = at(job.bins.high, feature * CELLS), work.cells[count - 1]
+    threshold = _draw_threshold(node, feature, low[work.cells[0]], high[last])
     only = -1
-    for j in range(team.lane(), count, team.lanes()):
+    for j in range(team.lane(), count - 1, team.lanes()):
         only += low[work.cells[j]] <= threshold
     only = team.total(only + 1) - 1
-    threshold = max(threshold, job.bins.high[feature * CELLS + work.cells[only]])
+    if threshold < high[work.cells[only]] or threshold >= low[last]:  # it fell within a bin
+        threshold = midpoint(high[work.cells[only]], low[work.cells[only + 1]])
     team.sync()
     for j in range(team.lane(), count - 1, team.lanes()):
         work.cells[j] += 0 if j == only else BARRED

@@ -28,13 +28,6 @@ ROOT = Path(gt.__file__).parent.parent
 LARGEST = np.finfo(float).max
 
 
-@pytest.fixture
-def backend(backend, monkeypatch):
-    """Prediction chooses its own backend, which for tables this small would be the CPU."""
-    monkeypatch.setenv("GPUTREE_BACKEND", backend)
-    return backend
-
-
 def table(X):
     return X[:, None] if isinstance(X, np.ndarray) and X.ndim == 1 else X
 

@@ -43,6 +43,10 @@ def bin_table(
     def cut(features: range, rows: Array) -> None:
         values, part = backend.gather(raw, rows, features), slice(features.start, features.stop)
         values.sort(axis=1)
+        if len(rows) > SAMPLE:  # a whole column: keep each value once, and a sample of the repeats
+            kept = xp.concatenate([xp.ones(1, bool), values[0, 1:] > values[0, :-1]])
+            kept[:: len(rows) // SAMPLE] = True
+            values = values[0][kept][None]
         backend.choose_cuts(values, max_bins - 1, cuts[part], complete[part])
 
     def quantize() -> tuple[Array, Array, np.ndarray]:

@@ -13,6 +13,7 @@ import cupy as cp
 import numpy as np
 from numba import cuda
 from numba.cuda import extending, libdevice, types
+from numba.cuda.cudadrv import driver
 
 from gputree.kernels import portable
 from gputree.kernels.caching import cache_on_disk
@@ -90,7 +91,10 @@ class Kernel:
         if device not in self._compiled:
             self._compiled[device] = self._compile(arguments)
         if blocks:
-            self._compiled[device].launch(arguments, (blocks, 1, 1), (threads, 1, 1), 0, shared)
+            stream = driver._to_core_stream(0)
+            self._compiled[device].launch(
+                arguments, (blocks, 1, 1), (threads, 1, 1), stream, shared
+            )
 
     def each(self, count: int, *given: Any) -> None:
         """Launch a thread for each of `count` items."""

@@ -180,8 +180,12 @@ class CudaFrontier:
         shares = self._found(n * n_shares) if n_shares > 1 else self._chosen
         sorting = cp.empty(4 * sorted_rows * n_shares, np.int64)
         cursors = cp.zeros(split.N_CURSORS, np.int64)
-        profile = GENERAL if sorted_rows else batch.profile
-        registers = TUNING.general_registers if profile == GENERAL else TUNING.profile_registers
+        profile = GENERAL + batch.job.random if sorted_rows else batch.profile
+        registers = TUNING.general_registers
+        if profile < GENERAL:
+            registers = (
+                TUNING.pair_registers if batch.job.n_channels == 2 else TUNING.class_registers
+            )
         for merges in (False, True) if n_shares > 1 else (True,):
             items = n if merges else n * n_shares
             grab = 1 + min(7, items // (64 * batch.warps))

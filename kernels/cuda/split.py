@@ -124,13 +124,8 @@ def _search_item(
     n = max(n, SMALL + 1) if sorting else n  # true anyway, and it rules out the small nodes' code
     room = 4 * (plan.unsorted[2 * place + 1] * plan.n_shares + share * n) if sorting else 0
     stored = stored_of(job, totals.stored, fields[STORED])
-    work = _carve(
-        job,
-        plan.group,
-        fixed,
-        wide,
-        (not sorting and fields[STORED] >= 0, stored, at(plan.sorting, room)),
-    )
+    own = (not sorting and fields[STORED] >= 0, stored, at(plan.sorting, room))
+    work = _carve(job, plan.group, fixed, wide, own)
     node = search.open_node(
         job,
         work,

@@ -12,7 +12,8 @@ class Tuning:
     histogram_threads: int = 512
     histogram_bytes: int = 32 << 10  # of shared memory for that block
     search_warps: int = 32  # that each multiprocessor is given; each is a block
-    profile_registers: int = 128  # for each thread of those warps; see `profiles`
+    pair_registers: int = 128  # for each thread of those warps; see `profiles`
+    class_registers: int = 168
     general_registers: int = 255
     search_items: int = 1 << 16  # with fewer nodes than this, several warps share one's features
     table_bytes: int = 4 << 10  # of the tables that a warp fills in one pass; at least one
