@@ -16,7 +16,7 @@ from benchmarks.peers import FITS
 from benchmarks.workloads import Job
 
 FOREST = Job("forest", 1_000_000, 28, depth=16, trees=100)
-JOBS = {
+GPU_JOBS = {
     "forest": FOREST,
     "tree": Job("tree", 10_000_000, 28, depth=12),
     "regression": FOREST._replace(classes=None),
@@ -90,7 +90,7 @@ def _report(name, setting, work):
 
 def main():
     parser = argparse.ArgumentParser("python -m benchmarks.stages", description=__doc__)
-    parser.add_argument("jobs", nargs="+", choices=JOBS)
+    parser.add_argument("jobs", nargs="+", choices=GPU_JOBS)
     parser.add_argument("--sweep", nargs="*", default=[], metavar="NAME=VALUE,VALUE")
     parser.add_argument("--scale", type=float, default=1.0)
     options = parser.parse_args()
@@ -99,7 +99,7 @@ def main():
         name, _, values = sweep.rpartition("=")
         settings += [f"{name}={value}" for value in values.split(",")]
     for name in options.jobs:
-        job = JOBS[name].scaled(options.scale)
+        job = GPU_JOBS[name].scaled(options.scale)
         data = job.data()
         for setting in settings:
             _report(name, setting, lambda job=job, data=data: FITS["gputree-cuda"](job, data))

@@ -104,6 +104,30 @@ def noise(content, table):
     return _markdown(rows)
 
 
+STAGES = {
+    "upload": ["upload"],
+    "binning": ["gather", "choose_cuts", "quantize", "to_floats"],
+    "bootstrap": ["draw", "plant", "enqueue_roots"],
+    "node sums": ["measure", "choose_frames", "add_up", "record"],
+    "histograms": ["count", "subtract"],
+    "search": ["find_splits"],
+    "partition": ["move", "branch"],
+    "download": ["download"],
+    "host": ["host"],
+}
+
+
+def stages(content, table):
+    """Milliseconds in each stage of the fits that were timed so."""
+    rows = []
+    for record in content["records"]:
+        if seconds := record.get("stages"):
+            rows.append({"work": record["job"]})
+            for stage, names in STAGES.items():
+                rows[-1][stage] = f"{1000 * sum(seconds.get(name, 0) for name in names):.0f}"
+    return _markdown(rows)
+
+
 def checks(content, table):
     records = [record for record in content["records"] if record["table"] == table]
     return _markdown(
@@ -124,6 +148,8 @@ def machine(content, table):
 
 def render(content, table):
     layouts = {"accuracy": scores, "noise": noise, "checks": checks, "machine": machine}
+    if table == "stages":
+        return stages(content, table)
     if table != "machine" and not by_job(content, table):
         return None
     return layouts.get(table, timings)(content, table)

@@ -6,24 +6,14 @@ from benchmarks import results
 from benchmarks.cases import cases
 from benchmarks.peers import FITS
 from benchmarks.processes import cached_kernels, run_script
-from benchmarks.workloads import Job
+from benchmarks.stages import GPU_JOBS, stage_seconds
 
 pytestmark = pytest.mark.cuda
 M = 1_000_000
-FOREST = Job("forest", M, 28, depth=16, trees=100)
-TREE = Job("tree", 10 * M, 28, depth=12)
+FOREST, TREE = GPU_JOBS["forest"], GPU_JOBS["tree"]
+ALSO = {name: job for name, job in GPU_JOBS.items() if job not in (FOREST, TREE)}
 ALONE = {"gputree-cuda": True}
 BESIDE_XGBOOST = {**ALONE, "xgboost-cuda": True}
-ALSO = {
-    "regression": FOREST._replace(classes=None),
-    "classes7": FOREST._replace(classes=7),
-    "classes100": FOREST._replace(classes=100),
-    "columns500": FOREST._replace(features=500),
-    "full_depth": FOREST._replace(depth=None),
-    "extra_trees": FOREST._replace(kind="extra trees"),
-    "text": FOREST._replace(table="text and gaps"),
-    "rows10k": FOREST._replace(rows=10_000),
-}
 FIRST_FIT = """
 import gputree
 from gputree.synthetic import make_table
@@ -31,6 +21,16 @@ from gputree.synthetic import make_table
 X, y = make_table({rows}, 28)
 gputree.RandomForestClassifier(10, max_depth=16, backend="cuda").fit(X, y).predict(X)
 """
+
+
+@pytest.fixture
+def time_stages(benchmark, scale):
+    def time_stages(job):
+        job = job.scaled(scale)
+        data = job.data()
+        benchmark.extra_info["stages"] = stage_seconds(lambda: FITS["gputree-cuda"](job, data))
+
+    return time_stages
 
 
 def skip_xgboost_on_the_emulator(library):
@@ -46,9 +46,11 @@ def skip_xgboost_on_the_emulator(library):
         *cases("tree10m", TREE, BESIDE_XGBOOST, "3x"),
     ],
 )
-def test_headline_fit(time_fit, job, library, target):
+def test_headline_fit(time_fit, time_stages, job, library, target):
     skip_xgboost_on_the_emulator(library)
     time_fit(job, library, target=target)
+    if library == "gputree-cuda":
+        time_stages(job)
 
 
 def test_headline_predict(benchmark, measure, scale):
@@ -70,8 +72,9 @@ def test_headline_predict(benchmark, measure, scale):
 
 
 @pytest.mark.parametrize("job", ALSO.values(), ids=ALSO)
-def test_also(time_fit, job):
+def test_also(time_fit, time_stages, job):
     time_fit(job, "gputree-cuda")
+    time_stages(job)
 
 
 @pytest.mark.parametrize(

@@ -25,24 +25,22 @@ def search_sorted(job: Job, node: Node, work: Work, feature: int) -> tuple[float
     if keys[0] == keys[node.n - 1]:
         return best, np.nan, 0, False
     for side in range(2 if known < node.n else 1):
-        for i in range(known + team.lane(), node.n if side else 0, team.lanes()):
-            tables.deposit(job, node, entries[i], work.table, MISSING)
+        passed, passed_stop = known, node.n if side else known
         for first in range(0, known, PAGE):
             count = min(PAGE, known - first)
-            for j in range(team.lane(), count, team.lanes()):
-                i = first + j
-                work.cells[j] = j + (BARRED if i + 1 < known and keys[i] == keys[i + 1] else 0)
-                tables.deposit(job, node, entries[i], work.table, j)
+            for j in range(team.lane(), count + passed_stop - passed, team.lanes()):
+                i = first + j if j < count else passed + j - count
+                tables.deposit(job, node, entries[i], work.table, j if j < count else MISSING)
+                if j < count:
+                    work.cells[j] = j + (BARRED if i + 1 < known and keys[i] == keys[i + 1] else 0)
+            if team.lane() == 0:
+                work.cells[count] = MISSING
             team.sync()
             score, position = scan(job, node, work, work.table, work.cells, count, True)
             if score > best:
                 best, last, best_side = score, first + position, side
-            tables.clear(job, node, work, work.table, count)
-            for j in range(team.lane(), count if first + count < known else 0, team.lanes()):
-                tables.deposit(job, node, entries[first + j], work.table, MISSING)
-        if team.lane() == 0:
-            work.cells[0] = MISSING
-        tables.clear(job, node, work, work.table, 1)
+            passed, passed_stop = first, first + count
+            tables.clear(job, node, work, work.table, count + (passed_stop == known))
     threshold = np.inf
     if last + 1 < known:
         threshold = midpoint(from_ordered(keys[last]), from_ordered(keys[last + 1]))

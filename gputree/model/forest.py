@@ -90,7 +90,7 @@ class Forest:
 
     @cached_property
     def sum_scale(self) -> float:
-        """A power of two that keeps a sum over the trees finite. The roots tell if one is needed."""
+        """A power of two that keeps a sum over the trees finite, where the roots call for one."""
         huge = not self.n_classes and np.abs(self.stats[self.offsets[:-1], 1:]).max() > 1e290
         return 2.0**-32 if huge else 1.0
 
