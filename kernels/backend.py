@@ -75,10 +75,11 @@ class Backend(Protocol):
     def choose_cuts(self, samples: Array, n_bins: int, cuts: Array, complete: Array) -> None:
         """`cuts.choose_cuts` for each row of `samples`."""
 
-    def quantize(self, raw: Any, cuts: Array, counts: Array, codes: Array) -> Array:
-        """Fill `codes`. Returns (features, CELLS, 2): each bin's greatest negated and plain value.
+    def quantize(self, raw: Any, first: int, cuts: Array, counts: Array, codes: Array) -> Array:
+        """Fill `codes` for the features from `first` on that `cuts` has.
 
-        Only rows whose count is not 0 enter those; -inf stands where there is none.
+        Returns (features, CELLS, 2): each bin's greatest negated and plain value among the rows
+        whose count is not 0, or -inf.
         """
 
     def draw(self, keys: np.ndarray, n_rows: int, draws: int, cumulative: Array) -> Array:
@@ -108,3 +109,8 @@ def empty_nodes(xp: ModuleType, job: Job, size: int) -> Nodes:
         stats=xp.empty((size, 0 if whole else width), np.float64),
         sets=xp.empty((size, job.words), np.uint32),
     )
+
+
+def record_bytes(job: Job) -> int:
+    """Of one grown node."""
+    return sum(array.nbytes for array in empty_nodes(np, job, 1))

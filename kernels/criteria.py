@@ -46,6 +46,15 @@ def x_log_ratio(x: float, whole: float) -> float:
 
 
 @portable
+def deviance(excess: float, expected: float) -> float:
+    """Half the Poisson deviance of a sum that exceeds what was expected."""
+    t = excess / expected
+    if abs(t) < 1e-3:  # the terms below would cancel
+        return mul(mul(excess, t), 1 / 2 - mul(t, 1 / 6 - mul(t, 1 / 12 - mul(t, 1 / 20))))
+    return x_log_ratio(expected + excess, expected) - excess
+
+
+@portable
 def x_log_x(x: int, table: Array) -> float:
     return table[x] if x < TABULATED else mul(np.float64(x), log(np.float64(x)))
 
@@ -84,3 +93,10 @@ def contrast(left: Any, right: Any, left_weight: Any, right_weight: Any) -> Any:
     """One channel's part of a quadratic score. Unlike sums of squares, it does not cancel."""
     difference = mul(np.float64(left), right_weight) - mul(np.float64(right), left_weight)
     return mul(difference, difference)
+
+
+@portable
+def gini_score(squares: tuple[int, int, int], left_weight: float, right_weight: float) -> float:
+    """The quadratic score from exact sums of squared class counts: left, right and whole."""
+    sides = squares[0] / left_weight + squares[1] / right_weight
+    return mul(sides, left_weight + right_weight) - squares[2]

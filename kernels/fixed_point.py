@@ -10,6 +10,7 @@ maxima of the weights, and of each output's negated and plain targets, as ordere
 import numpy as np
 
 from gputree.kernels import team
+from gputree.kernels.criteria import POISSON
 from gputree.kernels.job import ROW, Job
 from gputree.kernels.portable import bits_of, float_of, from_ordered, mul, ordered, portable
 from gputree.kernels.table import Array
@@ -99,7 +100,9 @@ def framed_target(job: Job, frame: Array, row: int, output: int) -> float:
 
 @portable
 def amount_of(job: Job, framed: float, weight: int) -> int:
-    return round(mul(framed, mul(np.float64(weight), job.target_unit)))
+    amount = round(mul(framed, mul(np.float64(weight), job.target_unit)))
+    # Poisson forbids a child that sums to zero, so no positive target may round to that.
+    return max(amount, 1) if job.criterion == POISSON and framed > 0 else amount
 
 
 @portable

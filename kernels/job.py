@@ -23,8 +23,9 @@ class Bins(NamedTuple):
     raw: Any  # the backend's own handle on the raw table
     codes: Array  # uint8 (rows, stride)
     stride: int
-    low: Array  # float64 (features, CELLS): each bin's least value; NaN if it has none
+    low: Array  # float64 (features, width): each bin's least value; NaN if it has none
     high: Array
+    width: int  # a power of two; a feature's last bin is the missing one
     kinds: Array  # uint8 (features)
     any_coarse: bool
 
@@ -34,7 +35,7 @@ class Job(NamedTuple):
 
     bins: Bins
     n_features: int
-    shuffles: Array  # int32 (SHUFFLES, features); see `rng`
+    shuffles: Array  # int32 (shuffles, features); see `rng`
     leak: Array  # float64 (features); see `Categories`
     words: int  # in a set of groups; 0 if no feature is categorical
 

@@ -11,7 +11,6 @@ import numpy as np
 from gputree.kernels.portable import mul, portable
 from gputree.kernels.table import Array
 
-SHUFFLES = 64
 # Streams of a node's key. Each feature has its own from FEATURES on.
 LEFT, RIGHT, ROWS, ORDER, FEATURES = range(5)
 
@@ -52,10 +51,15 @@ def drawn_row(key: int, draw: int, n_rows: int, weighted: bool, cumulative: Arra
     return low
 
 
+@portable
+def _n_shuffles(n_features: int) -> int:
+    return 64 if n_features <= 1024 else 4  # many features have rotations enough
+
+
 @functools.lru_cache(maxsize=4)
 def shuffles(n_features: int) -> np.ndarray:
-    keys = derive_all(0, np.arange(SHUFFLES * n_features)).reshape(SHUFFLES, n_features)
-    return np.argsort(keys, axis=1).astype(np.int32)
+    keys = derive_all(0, np.arange(_n_shuffles(n_features) * n_features))
+    return np.argsort(keys.reshape(-1, n_features), axis=1).astype(np.int32)
 
 
 @portable
@@ -65,6 +69,7 @@ def drawn_feature(shuffles: Array, n_features: int, order: int, slot: int) -> in
     Two stock shuffles with a rotation between them need no memory for each node, and the rotation
     makes every feature equally likely in every slot.
     """
-    first, second = (order >> 40) & (SHUFFLES - 1), (order >> 48) & (SHUFFLES - 1)
+    mask = _n_shuffles(n_features) - 1
+    first, second = (order >> 40) & mask, (order >> 48) & mask
     turned = shuffles[first * n_features + slot] + (((order & (2**38 - 1)) * n_features) >> 38)
     return shuffles[second * n_features + (turned if turned < n_features else turned - n_features)]

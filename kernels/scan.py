@@ -10,13 +10,15 @@ from gputree.kernels import summary, team
 from gputree.kernels.criteria import (
     CHI_SQUARE,
     ENTROPY,
+    GINI,
     LN2,
     MISCLASSIFICATION,
     POISSON,
     SQUARED_ERROR,
     contrast,
+    deviance,
+    gini_score,
     is_quadratic,
-    x_log_ratio,
     x_log_x,
 )
 from gputree.kernels.fixed_point import CONSTANT
@@ -89,10 +91,21 @@ def gain_of(job: Job, node: Node, score: float) -> float:
 
 
 @portable
+def is_dense(job: Job, node: Node) -> bool:
+    """Whether a lone lane sweeps every class, in vectors, faster than it picks the present."""
+    many = job.n_values >= 16 and 6 * node.n_present > job.n_values
+    return team.lanes() == 1 and many and job.n_outputs == 1
+
+
+@portable
 def cell_weight(job: Job, node: Node, work: Work, cell: Array) -> int:
     if job.regression:
         return cell[job.n_values]
     weight = 0
+    if is_dense(job, node):
+        for k in range(job.n_values):
+            weight += cell[k]
+        return weight
     for k in range(node.n_present):
         if job.n_outputs > 1 and work.present[k] >= job.edges[1]:
             break
@@ -144,12 +157,12 @@ def _poisson_term(job: Job, node: Node, channel: int, left: int, weight: int) ->
     """A framed sum is of targets less their centre, which goes back in here."""
     centre = mul(mul(node.frame[1 + 2 * channel], node.frame[2 + 2 * channel]), job.target_unit)
     on_left, on_right = np.float64(weight), np.float64(node.weight - weight)
-    below = left + mul(centre, on_left)
-    above = (node.sums[channel] - left) + mul(centre, on_right)
-    if below <= 0 or above <= 0:
+    right = node.sums[channel] - left
+    if left + mul(centre, on_left) <= 0 or right + mul(centre, on_right) <= 0:
         return np.nan  # a child that sums to zero; such a score is never the best
-    mean = (below + above) / node.weight
-    return x_log_ratio(below, mul(mean, on_left)) + x_log_ratio(above, mul(mean, on_right))
+    mean = node.sums[channel] / node.weight + centre
+    excess = (mul(np.float64(left), on_right) - mul(np.float64(right), on_left)) / node.weight
+    return deviance(excess, mul(mean, on_left)) + deviance(-excess, mul(mean, on_right))
 
 
 @portable_call
@@ -163,6 +176,12 @@ def _scan_channels(
     team.sync()
     for k in range(team.lane(), node.n_present, team.lanes()):
         work.carry[k] = gap[work.present[k]] if gap_first else 0
+    counted = criterion == GINI and not job.fractional and job.n_outputs == 1
+    dense, squares = counted and is_dense(job, node), 0
+    for k in range(node.n_present if counted else 0):
+        squares += node.sums[work.present[k]] * node.sums[work.present[k]]
+    for k in range(job.n_values if dense else 0):
+        work.carry[k] = gap[k] if gap_first else 0
     best, position = NO_SCORE, 0
     for first in range(0, count, team.lanes()):
         team.sync()
@@ -177,7 +196,16 @@ def _scan_channels(
         valid = j < count and listed < BARRED and _allowed(job, node, weight, rows)
         on_left, on_right = np.float64(weight), np.float64(node.weight - weight)
         score = 0.0
-        if is_quadratic(criterion):
+        if counted:
+            on_lefts = on_rights = 0
+            for k in range(job.n_values if dense else 0):
+                left = work.carry[k] = work.carry[k] + cell[k]
+                on_lefts, on_rights = _add_squares(on_lefts, on_rights, left, node.sums[k])
+            for k in range(0 if dense else node.n_present):
+                left, whole = _advance(job, work, cell, k), node.sums[work.present[k]]
+                on_lefts, on_rights = _add_squares(on_lefts, on_rights, left, whole)
+            score = gini_score((on_lefts, on_rights, squares), on_left, on_right)
+        elif is_quadratic(criterion):
             for k in range(node.n_present):
                 left = _advance(job, work, cell, k)
                 right = node.sums[work.present[k]] - left
@@ -211,6 +239,13 @@ def _scan_channels(
         better = valid & (score > best)
         best, position = choose(better, score, best), choose(better, j, position)
     return best, position
+
+
+@portable
+def _add_squares(on_lefts: int, on_rights: int, left: int, whole: int) -> tuple[int, int]:
+    """Counts fit 32 bits, and saying so makes the products cheap."""
+    on_left, on_right = np.int64(np.int32(left)), np.int64(np.int32(whole - left))
+    return on_lefts + on_left * on_left, on_rights + on_right * on_right
 
 
 @portable

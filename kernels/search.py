@@ -104,8 +104,8 @@ def _tabulate_at_random(job: Job, node: Node, work: Work, feature: int) -> tuple
 @portable
 def _bar_all_but_one(job: Job, node: Node, work: Work, feature: int, count: int) -> float:
     """Leave as candidates one drawn threshold between bins, and missing against present."""
-    low = at(job.bins.low, feature * CELLS)
-    high, last = at(job.bins.high, feature * CELLS), work.cells[count - 1]
+    low = at(job.bins.low, feature * job.bins.width)
+    high, last = at(job.bins.high, feature * job.bins.width), work.cells[count - 1]
     threshold = _draw_threshold(node, feature, low[work.cells[0]], high[last])
     only = -1
     for j in range(team.lane(), count - 1, team.lanes()):
@@ -195,10 +195,9 @@ def search(
                     elif small and not job.random:
                         below, above = np.int64(work.rows[lower]), np.int64(work.rows[upper])
                     elif not job.random:
-                        low, high = job.bins.low, job.bins.high
-                        best_threshold = midpoint(
-                            high[feature * CELLS + lower], low[feature * CELLS + upper]
-                        )
+                        top = tables.bounds_of(job.bins, feature, np.int64(lower))[1]
+                        bottom = tables.bounds_of(job.bins, feature, np.int64(upper))[0]
+                        best_threshold = midpoint(top, bottom)
         if borrowed:
             team.sync()
         else:
@@ -241,8 +240,9 @@ def goes_left(job: Job, split: Split, groups: Array, row: int) -> bool:
         return (
             routing.sends_missing_left(link) if code == MISSING else routing.in_set(groups, 0, code)
         )
-    left = bins.high[feature * CELLS + code] <= threshold
-    if (bins.low[feature * CELLS + code] <= threshold) != left:
+    low, high = tables.bounds_of(bins, feature, code)
+    left = high <= threshold
+    if (low <= threshold) != left:
         return tables.raw_value(bins.raw, row, feature) <= threshold
     return left | ((code == MISSING) & routing.sends_missing_left(link))
 

@@ -11,7 +11,7 @@ import numpy as np
 from gputree.kernels import fixed_point, team
 from gputree.kernels.job import CELLS, MISSING, Bins, Job, Node, Work
 from gputree.kernels.portable import at, ordered, portable
-from gputree.kernels.scan import cell_weight
+from gputree.kernels.scan import cell_weight, is_dense
 from gputree.kernels.table import Array
 
 NO_VALUE = 2**63 - 1  # the sorting key of a missing value
@@ -48,12 +48,17 @@ def is_cancelled(work: Work) -> bool:
 
 
 @portable
+def bounds_of(bins: Bins, feature: int, code: int) -> tuple[float, float]:
+    """The least and the greatest value in a bin."""
+    place = feature * bins.width + (code & (bins.width - 1))
+    return bins.low[place], bins.high[place]
+
+
+@portable
 def value_of(bins: Bins, row: int, feature: int) -> float:
     """A raw value, read from the much smaller table of bins where that is enough."""
-    cell = feature * CELLS + bins.codes[row * bins.stride + feature]
-    return (
-        bins.low[cell] if bins.low[cell] == bins.high[cell] else raw_value(bins.raw, row, feature)
-    )
+    low, high = bounds_of(bins, feature, np.int64(bins.codes[row * bins.stride + feature]))
+    return low if low == high else raw_value(bins.raw, row, feature)
 
 
 @portable
@@ -88,6 +93,12 @@ def list_occupied(job: Job, node: Node, work: Work, table: Array) -> int:
 def clear(job: Job, node: Node, work: Work, table: Array, count: int) -> None:
     """Zero the first `count` listed cells."""
     team.sync()
+    if is_dense(job, node):
+        for j in range(count):
+            cell = at(table, np.int64(work.cells[j] & (CELLS - 1)) * job.n_channels)
+            for k in range(job.n_channels):
+                cell[k] = 0
+        return
     for k in range(node.n_present + job.n_channels - job.n_values):
         channel = at(table, work.present[k])
         for j in range(team.lane(), count, team.lanes()):

@@ -10,12 +10,23 @@ from gputree.kernels.job import CATEGORICAL, CELLS, COARSE, EXACT, Bins
 from gputree.kernels.table import Array
 
 SAMPLE = 1 << 15
+_FEATURES = 1024  # binned at a time, which bounds the room for their cuts
 
 
-def code_stride(n_features: int) -> int:
+def _stride(n_features: int) -> int:
     """Bytes for one row's codes: whole 32-byte sectors, where that wastes little."""
     padded = -(-n_features // 32) * 32
     return padded if padded <= 1.25 * n_features else n_features
+
+
+def _width(n_rows: int) -> int:
+    """A power of two above the number of bins that a feature can fill."""
+    return min(CELLS, 1 << n_rows.bit_length())
+
+
+def binned_bytes(n_rows: int, n_features: int) -> int:
+    cuts = 5 * 8 * CELLS * min(n_features, _FEATURES)
+    return n_rows * _stride(n_features) + 16 * _width(n_rows) * n_features + cuts
 
 
 def _sample(n: int) -> np.ndarray:
@@ -29,45 +40,55 @@ def _sample(n: int) -> np.ndarray:
 def bin_table(
     backend: Backend,
     raw: Any,
-    n_features: int,
     counts: Array,
     active: np.ndarray | None,
-    categorical: list[int],
+    categorical: np.ndarray,
     max_bins: int,
 ) -> Bins:
-    """Rows whose count is 0 shape no bin; `active` lists the others, unless that is all rows."""
-    xp, n_rows = backend.xp, len(counts)
-    n_active = n_rows if active is None else len(active)
-    cuts, complete = xp.empty((n_features, CELLS)), xp.empty(n_features, np.uint8)
+    """Rows whose count is 0 shape no bin; `active` lists the others, unless that is all rows.
 
-    def cut(features: range, rows: Array) -> None:
-        values, part = backend.gather(raw, rows, features), slice(features.start, features.stop)
-        values.sort(axis=1)
-        if len(rows) > SAMPLE:  # a whole column: keep each value once, and a sample of the repeats
-            kept = xp.concatenate([xp.ones(1, bool), values[0, 1:] > values[0, :-1]])
-            kept[:: len(rows) // SAMPLE] = True
-            values = values[0][kept][None]
-        backend.choose_cuts(values, max_bins - 1, cuts[part], complete[part])
+    `categorical` is a mask over the features.
+    """
+    xp, n_rows, n_features = backend.xp, len(counts), len(categorical)
+    sample = xp.asarray(_sample(n_rows) if active is None else active[_sample(len(active))])
+    codes, width = xp.empty((n_rows, _stride(n_features)), np.uint8), _width(n_rows)
+    low, high = xp.empty((n_features, width)), xp.empty((n_features, width))
+    coarse = np.empty(n_features, bool)
 
-    def quantize() -> tuple[Array, Array, np.ndarray]:
-        if categorical:
-            cuts[xp.asarray(categorical)] = xp.arange(CELLS, dtype=np.float64)
-        bounds = backend.quantize(raw, cuts, counts, codes)
-        low, high = 0.0 - bounds[:, :, 0], bounds[:, :, 1]
-        empty = low > high
-        flags = xp.stack([(low < high).any(axis=1), complete != 0])
-        return xp.where(empty, np.nan, low), xp.where(empty, np.nan, high), backend.to_host(flags)
+    def bin_features(first: int, stop: int) -> None:
+        cuts, complete = xp.empty((stop - first, CELLS)), xp.empty(stop - first, np.uint8)
 
-    sample = xp.asarray(_sample(n_active) if active is None else active[_sample(n_active)])
-    backend.map(lambda group: cut(group, sample), backend.feature_groups(n_features, len(sample)))
-    stride = code_stride(n_features)
-    codes = xp.empty((n_rows, stride), np.uint8)
-    low, high, (coarse, seemed_exact) = quantize()
-    if missed := np.flatnonzero(coarse & seemed_exact).tolist():
-        # The sample lacked rare values. The whole column may still fit one bin for each.
-        rows = xp.arange(n_rows) if active is None else xp.asarray(active)
-        backend.map(lambda feature: cut(range(feature, feature + 1), rows), missed)
-        low, high, (coarse, _) = quantize()
-    kinds = np.where(coarse, np.uint8(COARSE), np.uint8(EXACT))
-    kinds[categorical] = CATEGORICAL
-    return Bins(raw, codes, stride, low, high, xp.asarray(kinds), bool(coarse.any()))
+        def cut(group: range, rows: Array) -> None:
+            values = backend.gather(raw, rows, range(first + group.start, first + group.stop))
+            values.sort(axis=1)
+            if len(rows) > SAMPLE:  # a whole column: keep each value, and a sample of the repeats
+                kept = xp.concatenate([xp.ones(1, bool), values[0, 1:] > values[0, :-1]])
+                kept[:: len(rows) // SAMPLE] = True
+                values = values[0][kept][None]
+            part = slice(group.start, group.stop)
+            backend.choose_cuts(values, max_bins - 1, cuts[part], complete[part])
+
+        def quantize() -> np.ndarray:
+            """Returns which features are coarse, and which had a bin for each sampled value."""
+            if len(grouped := np.flatnonzero(categorical[first:stop])):
+                cuts[xp.asarray(grouped)] = xp.arange(CELLS, dtype=np.float64)
+            bounds = backend.quantize(raw, first, cuts, counts, codes)[:, :width]
+            least, most = 0.0 - bounds[:, :, 0], bounds[:, :, 1]
+            empty = least > most
+            low[first:stop] = xp.where(empty, np.nan, least)
+            high[first:stop] = xp.where(empty, np.nan, most)
+            return backend.to_host(xp.stack([(least < most).any(axis=1), complete != 0]))
+
+        groups = backend.feature_groups(stop - first, len(sample))
+        backend.map(lambda group: cut(group, sample), groups)
+        coarse[first:stop], seemed_exact = quantize()
+        if missed := np.flatnonzero(coarse[first:stop] & seemed_exact).tolist():
+            # The sample lacked rare values. The whole column may still fit one bin for each.
+            rows = xp.arange(n_rows) if active is None else xp.asarray(active)
+            backend.map(lambda j: cut(range(j, j + 1), rows), missed)
+            coarse[first:stop] = quantize()[0]
+
+    for first in range(0, n_features, _FEATURES):
+        bin_features(first, min(first + _FEATURES, n_features))
+    kinds = np.where(categorical, CATEGORICAL, np.where(coarse, COARSE, EXACT)).astype(np.uint8)
+    return Bins(raw, codes, codes.shape[1], low, high, width, xp.asarray(kinds), bool(coarse.any()))

@@ -78,7 +78,7 @@ def _grow_batch(
 def _within_limits(grow: Callable[[Job], Forest], job: Job, n_leaves: int | None) -> Forest:
     if n_leaves is None:
         forest = grow(job)
-        return forest.keep_splits(limits.decreases(forest) >= job.floor) if job.floor else forest
+        return forest.keep_splits(limits.large_enough(forest, job.floor)) if job.floor else forest
     # Best-first growth, by levels: shallow trees tell how small a useful split can be, and trees
     # grown to that floor hold every split that best-first growth would make.
     deepest = int(min(job.max_depth, n_leaves - 1))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputree.growth.binning import bin_table, code_stride
+from gputree.growth.binning import bin_table, binned_bytes
 from gputree.growth.recipe import Examples, Recipe
 from gputree.growth.sampling import cumulative_odds
 from gputree.kernels import criteria, fixed_point, rng
@@ -47,14 +47,16 @@ def set_up(backend: Backend, examples: Examples, recipe: Recipe) -> tuple[Job, R
     total = recipe.draws or (n_rows if host_counts is None else int(host_counts.sum()))
     fractional = weights is not None or recipe.balance_draws
 
-    # Codes, counts, targets, weights, and two copies of one tree's entries.
-    row_bytes = code_stride(n_features) + 4 + (8 if regression else 2) * n_outputs + 16
-    raw = backend.load(table, n_rows * (row_bytes + 8 * (examples.weights is not None)))
+    # Counts, targets, weights, and two copies of one tree's entries.
+    row_bytes = 4 + (8 if regression else 2) * n_outputs + 8 * (examples.weights is not None) + 16
+    shuffles = rng.shuffles(n_features)
+    fixed_bytes = binned_bytes(n_rows, n_features) + shuffles.nbytes + _x_log_x().nbytes
+    raw = backend.load(table, n_rows * row_bytes + fixed_bytes)
     counts = xp.ones(n_rows, np.int32) if host_counts is None else xp.asarray(host_counts)
-    categorical = list(examples.categories)
-    bins = bin_table(
-        backend, raw, n_features, counts, active, categorical, recipe.max_bins or CELLS
-    )
+    categorical, leak = np.zeros(n_features, bool), np.zeros(n_features)
+    for feature, categories in examples.categories.items():
+        categorical[feature], leak[feature] = True, categories.leak
+    bins = bin_table(backend, raw, counts, active, categorical, recipe.max_bins or CELLS)
 
     edges = np.cumsum([0, *examples.n_classes])
     nothing = np.empty((0, 0))
@@ -65,8 +67,6 @@ def set_up(backend: Backend, examples: Examples, recipe: Recipe) -> tuple[Job, R
         if n_outputs > 1
         else examples.targets
     )
-    leak = np.zeros(n_features)
-    leak[categorical] = [feature.leak for feature in examples.categories.values()]
     n_groups = max(
         (max(1, feature.n_groups) for feature in examples.categories.values()), default=0
     )
@@ -75,7 +75,7 @@ def set_up(backend: Backend, examples: Examples, recipe: Recipe) -> tuple[Job, R
     job = Job(
         bins=bins,
         n_features=n_features,
-        shuffles=xp.asarray(rng.shuffles(n_features)),
+        shuffles=xp.asarray(shuffles),
         leak=xp.asarray(leak),
         words=-(-n_groups // 32),
         regression=regression,

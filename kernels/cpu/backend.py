@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gputree.kernels.backend import Needs
+from gputree.kernels.backend import Needs, record_bytes
 from gputree.kernels.cpu import frontier, grow, predict, quantize, raw, roots
 from gputree.kernels.cpu.threads import Threads
 from gputree.kernels.job import CELLS, KEY, NODE_FIELDS, START, STOP, Job, Trees
@@ -55,7 +55,9 @@ class CpuBackend:
     def choose_cuts(self, samples: Array, n_bins: int, cuts: Array, complete: Array) -> None:
         quantize.choose_cuts(samples, n_bins, cuts, complete)
 
-    def quantize(self, source: raw.Raw, cuts: Array, counts: Array, codes: Array) -> Array:
+    def quantize(
+        self, source: raw.Raw, first: int, cuts: Array, counts: Array, codes: Array
+    ) -> Array:
         def bin_rows(rows: range) -> np.ndarray:
             bounds = np.full((len(cuts), CELLS, 2), -np.inf)
             tile = np.empty(quantize.TILE + quantize.FAN), np.empty(quantize.TILE, np.uint8)
@@ -63,7 +65,9 @@ class CpuBackend:
             for start in range(rows.start, rows.stop, step):
                 if not self._threads.cancelled[0]:
                     stop = min(start + step, rows.stop)
-                    quantize.quantize(source, start, stop, cuts, counts, codes, bounds, *tile)
+                    quantize.quantize(
+                        source, first, start, stop, cuts, counts, codes, bounds, *tile
+                    )
             return bounds
 
         bounds, *others = self.map(bin_rows, self._threads.ranges(len(codes), len(codes)))
@@ -97,7 +101,8 @@ class CpuBackend:
         )
         total = int((nodes[:, STOP] - nodes[:, START]).sum())
         tasks = frontier.TASKS_PER_THREAD * threads.count if threads.count > 1 else 1
-        task_rows = min(frontier.FINISH_ROWS, max(total // tasks, frontier.MIN_TASK_ROWS))
+        most = frontier.FINISH_BYTES * job.min_leaf // (2 * record_bytes(job))
+        task_rows = min(most, max(total // tasks, frontier.MIN_TASK_ROWS), frontier.FINISH_ROWS)
         batch = frontier.Batch(
             job, grow.grower(profile_of(job)), threads, all_entries, np.empty(len(keys)), task_rows
         )

@@ -18,7 +18,8 @@ from gputree.kernels.cpu.threads import Threads
 from gputree.kernels.job import CELLS, KEY, SMALL, START, STOP, Job, Nodes, Work
 from gputree.kernels.scan import NO_SCORE
 
-FINISH_ROWS = 1 << 20  # bounds the room that a subtree's nodes may need
+FINISH_ROWS = 1 << 20
+FINISH_BYTES = 1 << 28  # of address space for the nodes that a subtree might have
 MIN_TASK_ROWS = 2048
 TASKS_PER_THREAD = 6
 TABLE_BYTES = 256 << 10  # of the tables filled in one pass; they should fit the second-level cache
@@ -51,7 +52,8 @@ class Batch:
         job = self.job
         sizes = (nodes[:, STOP] - nodes[:, START]).tolist()
         rows, levels = max(sizes), job.max_depth - depth
-        room = sum(2 * min(n, 1 << min(levels, 31)) for n in sizes) if action == grow.FINISH else 1
+        leaves = sum(min(n // job.min_leaf + 1, 1 << min(levels, 31)) for n in sizes)
+        room = 2 * leaves if action == grow.FINISH else 1
         found = found or Found(
             NO_SCORE,
             np.empty(job.words, np.uint32),

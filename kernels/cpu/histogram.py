@@ -184,6 +184,12 @@ def _list_cells(mask: int, first: int, cells: Array, count: int) -> int:
 
 
 @on_cpu
+def _holds_several(job: Job, feature: int, code: int) -> bool:
+    low, high = tables.bounds_of(job.bins, feature, code)
+    return low < high
+
+
+@on_cpu
 def _rank(job: Job, node: Node, work: Work, index: int, feature: int, shares: int) -> int:
     """Rank by bins, and read raw values only where rows share a bin that holds several."""
     own, bins = work.own, job.bins
@@ -196,10 +202,7 @@ def _rank(job: Job, node: Node, work: Work, index: int, feature: int, shares: in
         code = codes[i]
         below, equal = compare(codes, code, SMALL)
         rank, tied = count_ones(below & live), equal & coarse
-        if (
-            tied & (tied - 1)
-            and bins.low[feature * CELLS + code] < bins.high[feature * CELLS + code]
-        ):
+        if tied & (tied - 1) and _holds_several(job, feature, np.int64(code)):
             unread = tied if lowest_one(tied) == i else 0
             while unread:
                 j = lowest_one(unread)

@@ -24,6 +24,7 @@ def choose_cuts(samples: np.ndarray, n_bins: int, cuts: np.ndarray, complete: np
 @kernel
 def quantize(
     raw: Raw,
+    first_feature: int,
     start: int,
     stop: int,
     all_cuts: np.ndarray,
@@ -40,9 +41,9 @@ def quantize(
         size = min(TILE, stop - first)
         counted = at(pointers(counts), first)
         for feature in range(len(all_cuts)):
-            read_column(source, feature, first, size, values, 1)
+            read_column(source, first_feature + feature, first, size, values, 1)
             cuts = at(pointers(all_cuts), feature * CELLS)
-            out = at(pointers(codes), first * stride + feature)
+            out = at(pointers(codes), first * stride + first_feature + feature)
             extremes = at(pointers(bounds), feature * CELLS * 2)
             # Two rounds of sixteen comparisons at once find a bin.
             for i in range(FAN):

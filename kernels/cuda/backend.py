@@ -9,7 +9,7 @@ from typing import Any
 import cupy as cp
 import numpy as np
 
-from gputree.kernels.backend import Needs, empty_nodes
+from gputree.kernels.backend import Needs, record_bytes
 from gputree.kernels.cuda import frontier, predict, quantize, roots, transfer
 from gputree.kernels.cuda.transfer import Matrix
 from gputree.kernels.cuda.tuning import TUNING
@@ -64,6 +64,15 @@ class CudaBackend:
             free = min(free, self._budget - (pool.used_bytes() - self._used_before))
         return int(free)
 
+    def _check_budget(self, more: int) -> None:
+        """A tree's size is known only as it grows, and one alone may outgrow a tight budget."""
+        needed = self._pool.used_bytes() - self._used_before + more
+        if self._budget is not None and needed > self._budget:
+            raise MemoryError(
+                f"the table and one tree need at least {_mib(needed)} of GPU memory, but "
+                f"memory_budget is {_mib(self._budget)}; raise it, or limit the trees' size"
+            )
+
     def map(self, function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
         return [*map(function, items)]
 
@@ -96,10 +105,11 @@ class CudaBackend:
     def choose_cuts(self, samples: Array, n_bins: int, cuts: Array, complete: Array) -> None:
         quantize.choose_cuts(len(samples), WARP, samples, samples.shape[1], n_bins, cuts, complete)
 
-    def quantize(self, raw: Matrix, cuts: Array, counts: Array, codes: Array) -> Array:
-        keys = cp.full((raw.n_features, CELLS, 2), int(ordered(-np.inf)), np.int64)
-        tiles = -(-raw.n_features // quantize.TILE_FEATURES) * -(-raw.n_rows // quantize.TILE_ROWS)
-        quantize.quantize(tiles, quantize.THREADS, raw, cuts, counts, codes, codes.shape[1], keys)
+    def quantize(self, raw: Matrix, first: int, cuts: Array, counts: Array, codes: Array) -> Array:
+        keys = cp.full((len(cuts), CELLS, 2), int(ordered(-np.inf)), np.int64)
+        tiles = -(-len(cuts) // quantize.TILE_FEATURES) * -(-raw.n_rows // quantize.TILE_ROWS)
+        arguments = (raw, first, len(cuts), cuts, counts, codes, codes.shape[1], keys)
+        quantize.quantize(tiles, quantize.THREADS, *arguments)
         quantize.to_floats.each(keys.size, keys, keys.size)
         return keys.view(np.float64)
 
@@ -114,9 +124,8 @@ class CudaBackend:
         """Plans for the largest trees that could grow, and keeps an eighth for scratch."""
         available = self._available()
         self._spare = available // 8
-        record = sum(array.nbytes for array in empty_nodes(np, job, 1))
         # Each node is held twice while it is numbered, and half of them can be in one level.
-        each = needs.nodes * (2 * record + 24 + frontier.node_bytes(job) // 2)
+        each = needs.nodes * (2 * record_bytes(job) + 24 + frontier.node_bytes(job) // 2)
         each += needs.row_bytes * needs.n_rows
         each += needs.entries * (16 + 4 * TUNING.stored_bytes_per_row + 32 * job.sort_always)
         fitting = (available - 2 * self._spare) // each
@@ -125,7 +134,7 @@ class CudaBackend:
     def plant(
         self, job: Job, keys: np.ndarray, counts: Array, entries: int
     ) -> frontier.CudaFrontier:
-        return frontier.plant(job, keys, counts, entries, self._spare)
+        return frontier.plant(job, keys, counts, entries, self._spare, self._check_budget)
 
     def hold(self, owner: Any, trees: Trees) -> Trees:
         copies, device = _held.setdefault(owner, {}), cp.cuda.runtime.getDevice()

@@ -1,12 +1,13 @@
 """A frontier on the GPU: one level's launches, and at most two waits for the device."""
 
 import dataclasses
+from collections.abc import Callable
 
 import cupy as cp
 import numpy as np
 
 from gputree.kernels import fixed_point, summary
-from gputree.kernels.backend import Level, empty_nodes
+from gputree.kernels.backend import Level, empty_nodes, record_bytes
 from gputree.kernels.cuda import describe, histogram, layout, partition, roots, split
 from gputree.kernels.cuda.compiler import addresses
 from gputree.kernels.cuda.layout import FIELDS, Queue, Sizes, Totals
@@ -39,8 +40,10 @@ class Batch:
 
     job: Job
     spare_bytes: int  # for scratch that only adds speed
+    check_budget: Callable[[int], None]  # given the bytes that are about to be taken
     n_entries: int
     tree_weights: Array
+    n_nodes: int = 0
 
     def __post_init__(self) -> None:
         job = self.job
@@ -76,10 +79,15 @@ class Batch:
 
 
 def plant(
-    job: Job, keys: np.ndarray, counts: Array, entries: int, spare_bytes: int
+    job: Job,
+    keys: np.ndarray,
+    counts: Array,
+    entries: int,
+    spare_bytes: int,
+    check_budget: Callable[[int], None],
 ) -> "CudaFrontier":
     n_trees, n_rows = len(keys), counts.shape[1]
-    batch = Batch(job, spare_bytes, n_trees * entries, cp.empty(n_trees))
+    batch = Batch(job, spare_bytes, check_budget, n_trees * entries, cp.empty(n_trees))
     nodes = np.zeros((n_trees, FIELDS), np.int64)
     nodes[:, KEY], nodes[:, TREE] = keys, np.arange(n_trees)
     nodes[:, START] = nodes[:, STOP] = np.arange(n_trees) * entries
@@ -97,12 +105,16 @@ class CudaFrontier:
         pairs, tiles, self._n_stored, self._n_spans = queue.counters.get().tolist()
         self._n = 2 * pairs if depth else len(queue.nodes)
         self._n_tiles = self._n + tiles
+        batch.n_nodes += self._n
         self._is_last = depth >= batch.job.max_depth
 
     def __len__(self) -> int:
         return self._n
 
     def search(self) -> None:
+        job = self._batch.job
+        stored = 8 * self._n_stored * stored_size(job)
+        self._batch.check_budget(self._n * (node_bytes(job) + record_bytes(job)) + stored)
         self._describe()
         if not self._is_last:
             if self._n_stored:
@@ -176,7 +188,8 @@ class CudaFrontier:
         n_shares = min(batch.job.max_features, TUNING.search_items // n)
         if sorted_rows:
             n_shares = min(n_shares, batch.spare_bytes // (32 * sorted_rows))
-        n_shares = max(1, n_shares)
+        n_shares = max(1, min(n_shares, batch.spare_bytes // (n * (24 + 4 * batch.job.words))))
+        batch.check_budget(32 * sorted_rows * n_shares)
         shares = self._found(n * n_shares) if n_shares > 1 else self._chosen
         sorting = cp.empty(4 * sorted_rows * n_shares, np.int64)
         cursors = cp.zeros(split.N_CURSORS, np.int64)
@@ -212,4 +225,8 @@ class CudaFrontier:
         frontier = CudaFrontier(
             batch, below, self._depth + 1, histogram.Above(parents, self._frames, stored)
         )
+        if not len(frontier):  # the nodes will be copied into order, once the entries are gone
+            batch.check_budget(
+                batch.n_nodes * (record_bytes(batch.job) + 16) - 16 * batch.n_entries
+            )
         return Level(self._out, parents[: len(frontier) // 2]), frontier

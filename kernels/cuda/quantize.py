@@ -33,22 +33,29 @@ def choose_cuts(samples: Array, size: int, n_bins: int, cuts: Array, complete: A
 
 @Kernel
 def quantize(
-    raw: Matrix, cuts: Array, counts: Array, codes: Array, stride: int, bounds: Array
+    raw: Matrix,
+    first_feature: int,
+    n_features: int,
+    cuts: Array,
+    counts: Array,
+    codes: Array,
+    stride: int,
+    bounds: Array,
 ) -> None:
     """A block owns a tile. `bounds` holds ordered integers, as float maxima would need a loop."""
-    across = (raw.n_features + TILE_FEATURES - 1) // TILE_FEATURES
-    tile, thread = np.int64(cuda.blockIdx.x), cuda.threadIdx.x
+    across = (n_features + TILE_FEATURES - 1) // TILE_FEATURES
+    tile, thread = cuda.blockIdx.x, cuda.threadIdx.x
     feature = tile % across * TILE_FEATURES + thread % TILE_FEATURES
-    if feature >= raw.n_features:
+    if feature >= n_features:
         return
     first = tile // across * TILE_ROWS
     stop = min(first + TILE_ROWS, raw.n_rows)
     for row in range(first + thread // TILE_FEATURES, stop, THREADS // TILE_FEATURES):
-        value, code = tables.raw_value(raw, row, feature), 0
+        value, code = tables.raw_value(raw, row, first_feature + feature), 0
         for shift in range(8):
             step = 128 >> shift
             code += step if cuts[feature * CELLS + code + step - 1] < value else 0
-        codes[row * stride + feature] = cutting.code_of(code, value)
+        codes[row * stride + first_feature + feature] = cutting.code_of(code, value)
         if counts[row] and value == value:
             extremes = at(bounds, 2 * (feature * CELLS + code))
             # A plain read may be stale, but maxima only rise, and it spares most of the atomics.
