@@ -2,12 +2,12 @@
 
 import argparse
 import contextlib
+import importlib.util
 import os
 import shutil
 import signal
 import subprocess
 import sys
-import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -32,14 +32,14 @@ def _options():
     return parser.parse_args()
 
 
-def _run(part, command, seconds, folder, **variables):
+def _run(part, command, seconds, folder):
     """Runs a command into PART.log, and says how it ended."""
     log, start = folder / f"{part}.log", time.monotonic()
     with log.open("w") as out:
         process = subprocess.Popen(
             command,
             cwd=results.ROOT,
-            env=results.environment(**variables),
+            env=results.environment(),
             stdout=out,
             stderr=subprocess.STDOUT,
             start_new_session=True,
@@ -67,6 +67,8 @@ def _run(part, command, seconds, folder, **variables):
 def _check(part, options, seconds):
     if part == "tests":
         command = [sys.executable, *PYTEST, "-m", "cuda and not slow", "-k", options.tests_k]
+        if importlib.util.find_spec("xdist") and not results.emulated():
+            command += ["-n", str(min(8, os.cpu_count()))]  # most of the time goes on compiling
         return _run(part, [*command, "--maxfail=20", "--durations=5"], seconds, options.output)
     command = [*results.python(results.emulated()), "-m", "benchmarks.every_kernel"]
     if not results.emulated():
@@ -75,9 +77,7 @@ def _check(part, options, seconds):
             print(f"== {part}: compute-sanitizer is not installed")
             return {"outcome": "not installed"}
         command = [tool, "--tool", part, "--error-exitcode", "1", *command]
-    # The checks run side by side, and Numba's cache takes one writer at a time.
-    with tempfile.TemporaryDirectory() as cache:
-        return _run(part, command, seconds, options.output, NUMBA_CACHE_DIR=cache)
+    return _run(part, command, seconds, options.output)
 
 
 def _print_figures(records):

@@ -41,7 +41,7 @@ def skip_xgboost_on_the_emulator(library):
 @pytest.mark.parametrize(
     ("job", "library", "target"),
     [
-        *cases("forest1m", FOREST, BESIDE_XGBOOST, "0.5 s, 5x"),
+        *cases("forest1m", FOREST, ALONE, "0.5 s, 5x"),
         *cases("forest5m", FOREST._replace(rows=5 * M), ALONE, "1.8 s"),
         *cases("tree10m", TREE, BESIDE_XGBOOST, "3x"),
     ],
@@ -121,3 +121,9 @@ def test_compile(benchmark, measure, scale, cache, process):
 
 def test_rows100m(time_fit):
     time_fit(TREE._replace(rows=100 * M), "gputree-cuda")
+
+
+def test_xgboost_forest(time_fit):
+    """Last, as it takes minutes: a run that is cut short still has all the rest."""
+    skip_xgboost_on_the_emulator("xgboost-cuda")
+    time_fit(FOREST, "xgboost-cuda")

@@ -15,7 +15,8 @@ from gputree.kernels.cpu.backend import CpuBackend
 from gputree.kernels.table import Array
 
 BACKENDS = ("auto", "cuda", "numpy")
-# Cell visits for each CPU thread under which the CPU finishes first; see docs/performance.md.
+# Cell visits for each CPU thread under which the CPU finishes first; see docs/performance.md. Work
+# so short gains little from more than four threads.
 GPU_WORK = 2e7
 _INSTALL = (
     'In a checkout of gputree, run pip install ".[cuda13]" (".[cuda12]" for a CUDA 12 driver)'
@@ -95,7 +96,7 @@ def choose_backend(
         source, name = "GPUTREE_BACKEND", os.environ.get("GPUTREE_BACKEND") or "auto"
     if name not in BACKENDS:
         raise ValueError(f"{source} must be one of {', '.join(BACKENDS)}; got {name!r}")
-    if name == "cuda" or (name == "auto" and (on_device or work >= GPU_WORK * threads)):
+    if name == "cuda" or (name == "auto" and (on_device or work >= GPU_WORK * min(threads, 4))):
         problem = _cuda_problem()
         if problem is None:
             from gputree.kernels.cuda.backend import CudaBackend

@@ -152,10 +152,11 @@ def _grow_share(job: _Job, seeds: np.ndarray) -> _Grown:
         raise RuntimeError(
             f"A worker has gputree {gputree.__version__}, and the client has {job.version}."
         )
-    estimator = copy.copy(job.estimator)
+    estimator: Any = copy.copy(job.estimator)
     estimator.n_jobs = estimator.n_jobs or distributed.get_worker().state.nthreads
+    estimator.verbose = 0  # the client shows the progress
     start = time.perf_counter()
-    forest, backend = estimator._grow(job.examples, job.recipe, seeds, lambda _: None)
+    forest, backend = estimator._grow(job.examples, job.recipe, seeds)
     return _Grown(forest, backend, time.perf_counter() - start)
 
 

@@ -10,13 +10,14 @@ import numpy as np
 from gputree.kernels.job import Job, Nodes, Trees
 from gputree.kernels.table import Array, Table
 
+SORT_VISITS = 12  # what gathering and sorting a value costs, in visits to a binned cell
 
-class Subtrees(NamedTuple):
-    """Nodes of a level that a backend grew to their leaves in one go."""
 
-    roots: np.ndarray  # their places in the level
-    sizes: np.ndarray
-    nodes: Nodes  # each subtree in preorder, one after another
+class Subtree(NamedTuple):
+    """A node of a level that a backend grew to its leaves in one go."""
+
+    root: int  # its place in the level
+    nodes: Nodes  # in preorder
 
 
 class Level(NamedTuple):
@@ -24,7 +25,7 @@ class Level(NamedTuple):
 
     nodes: Nodes
     parents: Array  # the next level's nodes 2i and 2i + 1 are the children of `parents[i]`
-    subtrees: Sequence[Callable[[], Subtrees]] = ()  # each call waits for its result
+    subtrees: Sequence[Subtree] = ()  # complete once the last level is
 
 
 class Frontier(Protocol):
@@ -52,11 +53,11 @@ class Backend(Protocol):
     name: str
     xp: ModuleType  # NumPy or CuPy
 
-    def running(self, work: float) -> AbstractContextManager[None]:
-        """Holds threads or device memory for a job of about `work` cell visits."""
+    def running(self) -> AbstractContextManager[None]:
+        """Gives back, at its end, the threads or device memory that were taken within."""
 
-    def map(self, function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
-        """Call the function on each item, at once where that helps."""
+    def each(self, function: Callable[[Any], None], items: Iterable[Any], work: float) -> None:
+        """Call the function on each item; at once, if `work` cell visits in all repay that."""
 
     def from_host(self, array: np.ndarray, dtype: Any) -> Array:
         """A contiguous array that kernels can read."""

@@ -50,6 +50,14 @@ def at(_: Any, pointer: Any, index: Any) -> Any:
 
 
 @intrinsic
+def atomic_add(_: Any, pointer: Any, amount: Any) -> Any:
+    """Returns the old value."""
+    return pointer.dtype(pointer, pointer.dtype), lambda _, builder, __, args: builder.atomic_rmw(
+        "add", *args, "monotonic"
+    )
+
+
+@intrinsic
 def choose(_: Any, condition: Any, one: Any, other: Any) -> Any:
     """`one if condition else other`, for a condition that no processor could predict."""
 

@@ -31,5 +31,10 @@ class Table(NamedTuple):
         return sum(block.shape[1] for block in self.blocks)
 
     @property
+    def float_type(self) -> np.dtype:
+        """float32 if it holds every value, and otherwise float64."""
+        return np.result_type(np.float32, *{block.dtype for block in self.blocks})
+
+    @property
     def on_device(self) -> bool:
         return not isinstance(self.blocks[0], np.ndarray)

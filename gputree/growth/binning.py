@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gputree.kernels import rng
-from gputree.kernels.backend import Backend
+from gputree.kernels.backend import SORT_VISITS, Backend
 from gputree.kernels.job import CATEGORICAL, CELLS, COARSE, EXACT, Bins
 from gputree.kernels.table import Array
 
@@ -80,12 +80,14 @@ def bin_table(
             return backend.to_host(xp.stack([(least < most).any(axis=1), complete != 0]))
 
         groups = backend.feature_groups(stop - first, len(sample))
-        backend.map(lambda group: cut(group, sample), groups)
+        work = SORT_VISITS * len(sample) * (stop - first)
+        backend.each(lambda group: cut(group, sample), groups, work)
         coarse[first:stop], seemed_exact = quantize()
         if missed := np.flatnonzero(coarse[first:stop] & seemed_exact).tolist():
             # The sample lacked rare values. The whole column may still fit one bin for each.
             rows = xp.arange(n_rows) if active is None else xp.asarray(active)
-            backend.map(lambda j: cut(range(j, j + 1), rows), missed)
+            work = SORT_VISITS * len(rows) * len(missed)
+            backend.each(lambda j: cut(range(j, j + 1), rows), missed, work)
             coarse[first:stop] = quantize()[0]
 
     for first in range(0, n_features, _FEATURES):

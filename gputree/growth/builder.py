@@ -26,9 +26,7 @@ def grow_forest(
 ) -> Forest:
     """A tree for each seed. `progress` hears how many more trees are finished."""
     table, keys = examples.table, root_keys(seeds)
-    depth = min(recipe.max_depth or 64, table.n_rows.bit_length())
-    work = table.n_rows * (table.n_features + depth * recipe.max_features * len(seeds))
-    with backend.running(work):
+    with backend.running():
         job, rows = set_up(backend, examples, recipe)
         nodes = 2 * min(rows.most // job.min_leaf + 1, 2 ** min(job.max_depth, 31))
         row_bytes = 4 * (recipe.draws is not None) + 8 * recipe.balance_draws
@@ -40,7 +38,7 @@ def grow_forest(
             batches.append(_within_limits(grow, job, recipe.max_leaf_nodes))
             if progress:
                 progress(len(some))
-        return join(batches, backend.map)
+        return join(batches, backend.each)
 
 
 def _grow_batch(

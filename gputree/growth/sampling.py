@@ -42,7 +42,7 @@ def out_of_bag(
     """Each row's mean value over the trees that did not draw it, and the number of those trees."""
     xp, keys, n_rows = backend.xp, root_keys(seeds), table.n_rows
     step = max(1, _COUNT_BYTES // (4 * n_rows))
-    with backend.running(10.0 * n_rows * forest.n_trees):
+    with backend.running():
         raw, odds = backend.load(table), xp.asarray(cumulative_odds(weights))
         sums, votes = xp.zeros((n_rows, forest.width)), xp.zeros(n_rows, np.int64)
         for start in range(0, forest.n_trees, step):

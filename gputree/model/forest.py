@@ -5,7 +5,7 @@ run of nodes. Links are relative, so trees can be sliced and joined without bein
 """
 
 import dataclasses
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +13,7 @@ import numpy as np
 
 from gputree.kernels import routing
 from gputree.kernels.cpu import shapes
+from gputree.kernels.cpu.threads import Threads
 from gputree.kernels.criteria import CRITERIA
 
 NODE_ARRAYS = ("splits", "rows", "stats", "sets")
@@ -117,8 +118,11 @@ class Forest:
         return dataclasses.replace(self, offsets=number[self.offsets], **arrays)
 
 
-def join(forests: Sequence[Forest], for_each: Callable[..., Iterable[Any]] = map) -> Forest:
-    """The trees of forests that share their features, classes and groups, in order."""
+def join(forests: Sequence[Forest], each: Callable[..., None] | None = None) -> Forest:
+    """The trees of forests that share their features, classes and groups, in order.
+
+    A backend's `each` shares out the copying.
+    """
     if len(forests) == 1:
         return forests[0]
     offsets = np.cumsum(np.concatenate([[0], *(np.diff(forest.offsets) for forest in forests)]))
@@ -132,5 +136,5 @@ def join(forests: Sequence[Forest], for_each: Callable[..., Iterable[Any]] = map
         for name, array in arrays.items():
             array[starts[i] : starts[i + 1]] = getattr(forests[i], name)
 
-    list(for_each(copy, range(len(forests))))
+    (each or Threads(1).each)(copy, range(len(forests)), sum(a.nbytes for a in arrays.values()) / 4)
     return dataclasses.replace(forests[0], offsets=offsets, **arrays)

@@ -8,8 +8,6 @@ from gputree.kernels.job import Nodes, Trees
 from gputree.kernels.table import Array, Table
 from gputree.model.forest import Forest
 
-_STEPS = 10.0  # the cell visits that one walk costs, roughly
-
 
 def held(backend: Backend, forest: Forest) -> Trees:
     """The forest as the backend's kernels take it."""
@@ -32,7 +30,7 @@ def _beside(table: Table, backend: Backend, result: Array) -> Array:
 
 def predict(backend: Backend, forest: Forest, table: Table) -> Array:
     """The mean of the trees' values, float64 (rows, width)."""
-    with backend.running(_STEPS * table.n_rows * forest.n_trees):
+    with backend.running():
         raw = backend.load(table, 8 * table.n_rows * forest.width)
         sums = backend.xp.zeros((table.n_rows, forest.width))
         backend.predict(held(backend, forest), raw, None, sums)
@@ -42,6 +40,6 @@ def predict(backend: Backend, forest: Forest, table: Table) -> Array:
 
 def apply(backend: Backend, forest: Forest, table: Table) -> Array:
     """Each row's leaf in each tree, int64 (rows, trees)."""
-    with backend.running(_STEPS * table.n_rows * forest.n_trees):
+    with backend.running():
         raw = backend.load(table, 8 * table.n_rows * forest.n_trees)
         return _beside(table, backend, backend.apply(held(backend, forest), raw))

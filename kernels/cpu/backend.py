@@ -1,5 +1,6 @@
 """The backend protocol, on NumPy arrays."""
 
+import threading
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from types import ModuleType
@@ -7,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from gputree.kernels.backend import Needs, record_bytes
+from gputree.kernels.backend import SORT_VISITS, Needs
 from gputree.kernels.cpu import frontier, grow, predict, quantize, raw, roots
 from gputree.kernels.cpu.threads import Threads
-from gputree.kernels.job import CELLS, KEY, NODE_FIELDS, START, STOP, Job, Trees
-from gputree.kernels.profiles import profile_of
+from gputree.kernels.job import CELLS, KEY, START, STOP, Job, Trees
 from gputree.kernels.table import Array, Table
 
 BATCH_BYTES = 256 << 20
 TASK_CELLS = 1 << 23  # keeps a task short enough for Ctrl-C
 PREDICT_BYTES = 8 << 20  # of the rows that meet a tree while it is in cache
+_BIN_VISITS, _WALK_VISITS = 2, 12  # what a cell costs to bin, and a row to go down a tree
 _NO_SKIP, _NO_SUMS, _NO_LEAVES = (np.empty((0, 0), kind) for kind in ("i4", "f8", "i8"))
 
 
@@ -28,11 +29,11 @@ class CpuBackend:
         self._threads = Threads(n_threads)
         self._table: Table | None = None
 
-    def running(self, work: float) -> AbstractContextManager[None]:
-        return self._threads.running(work)
+    def running(self) -> AbstractContextManager[None]:
+        return self._threads.running()
 
-    def map(self, function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
-        return self._threads.map(function, items)
+    def each(self, function: Callable[[Any], None], items: Iterable[Any], work: float) -> None:
+        self._threads.each(function, items, work)
 
     def from_host(self, array: np.ndarray, dtype: Any) -> Array:
         return np.require(array, dtype, ["C", "W", "A"])  # any other kind would compile anew
@@ -45,7 +46,9 @@ class CpuBackend:
         return raw.locate(self._table)
 
     def feature_groups(self, n_features: int, n_rows: int) -> list[range]:
-        return self._threads.ranges(n_features, max(1, (1 << 18) // n_rows))
+        return self._threads.ranges(
+            n_features, max(1, (1 << 18) // n_rows), SORT_VISITS * n_features * n_rows
+        )
 
     def gather(self, source: raw.Raw, rows: Array, features: range) -> Array:
         out = np.empty((len(features), len(rows)))
@@ -58,10 +61,15 @@ class CpuBackend:
     def quantize(
         self, source: raw.Raw, first: int, cuts: Array, counts: Array, codes: Array
     ) -> Array:
-        def bin_rows(rows: range) -> np.ndarray:
-            bounds = np.full((len(cuts), CELLS, 2), -np.inf)
+        work, step = (
+            _BIN_VISITS * len(cuts) * len(codes),
+            max(quantize.TILE, TASK_CELLS // len(cuts)),
+        )
+        shares = self._threads.ranges(len(codes), len(codes), work)
+
+        def bin_rows(thread: int) -> np.ndarray:
+            bounds, rows = np.full((len(cuts), CELLS, 2), -np.inf), shares[thread]
             tile = np.empty(quantize.TILE + quantize.FAN), np.empty(quantize.TILE, np.uint8)
-            step = max(quantize.TILE, TASK_CELLS // len(cuts))
             for start in range(rows.start, rows.stop, step):
                 if not self._threads.cancelled[0]:
                     stop = min(start + step, rows.stop)
@@ -70,10 +78,14 @@ class CpuBackend:
                     )
             return bounds
 
-        bounds, *others = self.map(bin_rows, self._threads.ranges(len(codes), len(codes)))
+        bounds, *others = self._threads.together(bin_rows, len(shares), 0)
         for other in others:
             np.maximum(bounds, other, out=bounds)
         return bounds
+
+    def _for_trees(self, function: Callable[[range], None], n_trees: int, rows: int) -> None:
+        work = 2 * n_trees * rows
+        self.each(function, self._threads.ranges(n_trees, max(1, (1 << 20) // rows), work), work)
 
     def draw(self, keys: np.ndarray, n_rows: int, draws: int, cumulative: Array) -> Array:
         counts = np.zeros((len(keys), n_rows), np.int32)
@@ -81,7 +93,7 @@ class CpuBackend:
         def draw_for(trees: range) -> None:
             roots.draw(keys[trees.start : trees.stop], draws, cumulative, counts[trees.start :])
 
-        self.map(draw_for, self._threads.ranges(len(keys), max(1, (1 << 20) // draws)))
+        self._for_trees(draw_for, len(keys), draws)
         return counts
 
     def trees_at_once(self, job: Job, needs: Needs) -> int:
@@ -91,45 +103,36 @@ class CpuBackend:
     def plant(
         self, job: Job, keys: np.ndarray, counts: Array, entries: int
     ) -> frontier.CpuFrontier:
-        threads = self._threads
         all_entries = np.empty((len(keys), entries + 1), np.int64)
-        nodes = np.empty((len(keys), NODE_FIELDS), np.int64)
-        nodes[:, KEY] = keys
-        self.map(
-            lambda trees: roots.plant(counts, trees.start, trees.stop, all_entries, nodes),
-            threads.ranges(len(keys), max(1, (1 << 20) // counts.shape[1])),
+        items = np.empty((len(keys), grow.ITEM_FIELDS), np.int64)
+        items[:, KEY] = keys
+        self._for_trees(
+            lambda trees: roots.plant(counts, trees.start, trees.stop, all_entries, items),
+            len(keys),
+            counts.shape[1],
         )
-        total = int((nodes[:, STOP] - nodes[:, START]).sum())
-        tasks = frontier.TASKS_PER_THREAD * threads.count if threads.count > 1 else 1
-        most = frontier.FINISH_BYTES * job.min_leaf // (2 * record_bytes(job))
-        task_rows = min(most, max(total // tasks, frontier.MIN_TASK_ROWS), frontier.FINISH_ROWS)
-        batch = frontier.Batch(
-            job, grow.grower(profile_of(job)), threads, all_entries, np.empty(len(keys)), task_rows
-        )
-        return frontier.CpuFrontier(batch, nodes, 0)
+        batch = frontier.Batch(job, self._threads, all_entries, items[:, STOP] - items[:, START])
+        return frontier.CpuFrontier(batch, items, 0)
 
     def hold(self, owner: Any, trees: Trees) -> Trees:
         return trees
 
     def _walk(self, trees: Trees, source: raw.Raw, skip: Array, sums: Array, leaves: Array) -> None:
-        width = len(source.layout)
+        width, n_trees = len(source.layout), len(trees.offsets) - 1
+        dtype = np.dtype(np.float32 if source.is_single else np.float64)
+        most = max(1, min(PREDICT_BYTES // (dtype.itemsize * width), TASK_CELLS // n_trees))
+        work = source.n_rows * (_WALK_VISITS * n_trees + width)
+        shares, own = self._threads.ranges(source.n_rows, most, work), threading.local()
 
         def walk(rows: range) -> None:
-            block, tile = np.empty((len(rows), width)), np.empty((4, predict.TILE), np.int64)
+            if not hasattr(own, "block"):
+                own.block = np.empty((len(shares[0]), width), dtype)
+                own.tile = np.empty((4, predict.TILE), np.int64)
             predict.predict(
-                trees,
-                source,
-                rows.start,
-                rows.stop,
-                skip,
-                sums,
-                leaves,
-                block,
-                tile,
+                trees, source, rows.start, rows.stop, skip, sums, leaves, own.block, own.tile
             )
 
-        most = min(PREDICT_BYTES // (8 * width), TASK_CELLS // (len(trees.offsets) - 1))
-        self.map(walk, self._threads.ranges(source.n_rows, max(1, most)))
+        self.each(walk, shares, work)
 
     def predict(self, trees: Trees, source: raw.Raw, skip: Array | None, sums: Array) -> None:
         self._walk(trees, source, _NO_SKIP if skip is None else skip, sums, _NO_LEAVES)

@@ -1,196 +1,160 @@
 """A frontier on the CPU.
 
 Large nodes advance a level at a time, and share their features among threads while they are
-fewer than the threads. Once a node is a small part of the batch, one thread finishes it.
+fewer than the threads. A node that is a small part of the batch is set aside, and after the last
+level one thread grows it to its leaves.
 """
-
-import dataclasses
-import math
-from collections.abc import Callable
 
 import numpy as np
 
-from gputree.kernels import fixed_point, rng, summary
-from gputree.kernels.backend import Level, Subtrees, empty_nodes
-from gputree.kernels.cpu import grow
-from gputree.kernels.cpu.histogram import TILE, Scratch
+from gputree.kernels import rng
+from gputree.kernels.backend import Level, Subtree, empty_nodes, record_bytes
+from gputree.kernels.cpu import grow, scratch
+from gputree.kernels.cpu.grow import CHUNK, DEPTH, FIRST_SLOT, PLACE, RESULT, SCORE, STOP_SLOT
 from gputree.kernels.cpu.threads import Threads
-from gputree.kernels.job import CELLS, KEY, SMALL, START, STOP, Job, Nodes, Work
-from gputree.kernels.scan import NO_SCORE
+from gputree.kernels.job import KEY, START, STOP, Job, Nodes, Work
+from gputree.kernels.profiles import profile_of
 
 FINISH_ROWS = 1 << 20
 FINISH_BYTES = 1 << 28  # of address space for the nodes that a subtree might have
-MIN_TASK_ROWS = 2048
-TASKS_PER_THREAD = 6
-TABLE_BYTES = 256 << 10  # of the tables filled in one pass; they should fit the second-level cache
-STORED_BYTES = 16 << 20  # of histograms that a thread keeps for subtraction
-SUBTRACT_ROWS = 1024  # for each channel
+TASKS_PER_THREAD = 4
+_ROW_VISITS = 6  # what summing and moving a row costs, in cell visits
 
 
-@dataclasses.dataclass
-class Found:
-    """The outcome of one task."""
-
-    score: float
-    groups: np.ndarray
-    sizes: np.ndarray
-    nodes: Nodes
-
-
-@dataclasses.dataclass
 class Batch:
-    job: Job
-    kernel: Callable[[Job, Work, grow.Task, Nodes], None]
-    threads: Threads
-    entries: np.ndarray
-    tree_weights: np.ndarray
-    task_rows: int  # how many rows make a task
+    def __init__(self, job: Job, threads: Threads, entries: np.ndarray, sizes: np.ndarray) -> None:
+        self.job, self.threads, self.entries = job, threads, entries
+        self.kernel, self.tree_weights = grow.grower(profile_of(job)), np.empty(len(sizes))
+        total, self.levels = int(sizes.sum()), min(job.max_depth, int(sizes.max()).bit_length() + 8)
+        n_threads = threads.count(self.work(total) * self.levels)
+        share = total // (TASKS_PER_THREAD * n_threads) if n_threads > 1 else total
+        self.most_nodes = FINISH_BYTES // record_bytes(job)
+        self.task_rows = min(share, FINISH_ROWS, self.most_nodes * job.min_leaf // 2)
+        self.set_aside: list[tuple[np.ndarray, list[Subtree]]] = []
+        self._scratch: dict[int, tuple[Work, grow.Room]] = {}
 
-    def run(
-        self, action: int, nodes: np.ndarray, depth: int, slots: range, found: Found | None = None
-    ) -> Found:
+    def work(self, rows: int) -> float:
+        """The cell visits of one level."""
         job = self.job
-        sizes = (nodes[:, STOP] - nodes[:, START]).tolist()
-        rows, levels = max(sizes), job.max_depth - depth
-        leaves = sum(min(n // job.min_leaf + 1, 1 << min(levels, 31)) for n in sizes)
-        room = 2 * leaves if action == grow.FINISH else 1
-        found = found or Found(
-            NO_SCORE,
-            np.empty(job.words, np.uint32),
-            np.zeros(len(nodes), np.int64),
-            empty_nodes(np, job, room),
-        )
-        subtract_rows = SUBTRACT_ROWS * job.n_channels
-        histogram = job.n_features * CELLS * job.n_channels
-        subtracts = job.max_features == job.n_features and not job.sort_always
-        subtracts &= action == grow.FINISH and rows > subtract_rows
-        n_stored = min(32, STORED_BYTES // (8 * histogram)) if subtracts else 0
-        frame = fixed_point.frame_size(job)
-        task = grow.Task(
-            action=action,
-            nodes=nodes,
-            count=len(nodes),
-            depth=depth,
-            first_slot=slots.start,
-            stop_slot=slots.stop,
-            score=np.array([found.score]),
-            sizes=found.sizes,
-            entries=self.entries,
-            tree_weights=self.tree_weights,
-            spare=np.empty(rows + 1, np.int64),
-            pending=np.empty((min(room, levels) + 2, grow.PENDING_FIELDS), np.int64),
-            ranges=np.empty(frame, np.int64),
-            frame=np.empty(frame),
-            sums=np.empty(summary.sums_size(job), np.int64),
-            groups=found.groups,
-            n_stored=n_stored,
-            stored_frames=np.empty(n_stored * frame),
-            subtract_rows=subtract_rows,
-        )
-        self.kernel(job, self._work(rows, n_stored * histogram), task, found.nodes)
-        found.score = task.score[0]
-        return found
+        each = job.max_features * (1 + job.n_channels // 8 + 7 * job.sort_always)
+        return rows * (each + _ROW_VISITS)
 
-    def _work(self, rows: int, stored: int) -> Work:
-        job = self.job
-        group = min(job.max_features, max(1, TABLE_BYTES // (8 * CELLS * job.n_channels)))
-        own = Scratch(
-            cancelled=self.threads.cancelled,
-            group=group,
-            features=np.empty(group, np.int64),
-            places=np.empty(TILE, np.int64),
-            channels=np.empty(TILE * job.n_shares, np.int64),
-            amounts=np.empty(TILE * job.n_shares, np.int64),
-            small_codes=np.empty(group * SMALL, np.uint8),
-            small_values=np.zeros(SMALL),
-            stored=np.empty(stored, np.int64),
-            in_use=np.empty(1, np.int64),
-            sorting=np.empty(4 * rows * job.bins.any_coarse, np.int64),
+    def _scratch_of(self, thread: int, rows: int) -> tuple[Work, grow.Room]:
+        if thread not in self._scratch or len(self._scratch[thread][1].spare) <= rows:
+            levels = min(self.job.max_depth, self.task_rows + 1)
+            self._scratch[thread] = scratch.allocate(self.job, rows, levels, self.threads.cancelled)
+        return self._scratch[thread]
+
+    def _stage(self, action: int, items: np.ndarray, groups: np.ndarray) -> grow.Stage:
+        cursor = np.zeros(1, np.int64)
+        return grow.Stage(
+            action, items, len(items), groups, cursor, self.entries, self.tree_weights
         )
-        return Work(
-            table=np.zeros(group * CELLS * job.n_channels, np.int64),
-            seen=np.zeros(group * CELLS, np.uint8),
-            cells=np.empty(CELLS, np.int32),
-            arranged=np.empty(CELLS, np.int32),
-            keys=np.empty(CELLS),
-            rows=np.empty(CELLS, np.int32),
-            present=np.empty(job.n_channels, np.int32),
-            factors=np.empty(job.n_channels),
-            carry=np.empty(job.n_channels, np.int64),
-            own=own,
+
+    def advance(
+        self, action: int, items: np.ndarray, groups: np.ndarray, out: Nodes, work: float
+    ) -> None:
+        stage, rows = (
+            self._stage(action, items, groups),
+            int((items[:, STOP] - items[:, START]).max()),
         )
+
+        def run(thread: int) -> None:
+            self.kernel(self.job, *self._scratch_of(thread, rows), stage, out, 0, 0)
+
+        self.threads.together(run, min(len(items), self.threads.count(work)), work)
+
+    def finish(self) -> None:
+        """Grow what was set aside, the largest first, and hand each subtree to its level."""
+        job, items = self.job, np.concatenate([some for some, _ in self.set_aside])
+        owners = [subtrees for some, subtrees in self.set_aside for _ in range(len(some))]
+        order = np.argsort(items[:, START] - items[:, STOP])
+        items = items[order]
+        places, sizes = items[:, PLACE].tolist(), items[:, STOP] - items[:, START]
+        rooms = 2 * np.minimum(sizes // job.min_leaf + 1, 1 << min(job.max_depth, 31))
+        largest, work = int(rooms[0]), self.work(int(sizes.sum())) * self.levels
+        n_threads = min(len(items), self.threads.count(work))
+        slack = min(int(rooms[1:].sum()) // n_threads, self.most_nodes)
+        stage = self._stage(grow.FINISH, items, np.empty((len(items), job.words), np.uint32))
+        chunks: dict[int, Nodes] = {}
+
+        def run(thread: int) -> None:
+            own, chunk = self._scratch_of(thread, int(sizes[0])), thread
+            while stage.cursor[0] < len(items) and not self.threads.cancelled[0]:
+                chunks[chunk] = out = empty_nodes(np, job, largest + slack)
+                written = self.kernel(job, *own, stage, out, chunk, slack)
+                for array in out:
+                    array.resize((written, *array.shape[1:]), refcheck=False)
+                chunk += n_threads
+
+        self.threads.together(run, n_threads, work)
+        found = items[:, [CHUNK, PLACE, RESULT]].tolist()
+        for i, place, (chunk, start, size) in zip(order.tolist(), places, found, strict=True):
+            nodes = Nodes(*(array[start : start + size] for array in chunks[chunk]))
+            owners[i].append(Subtree(place, nodes))
 
 
 class CpuFrontier:
-    def __init__(self, batch: Batch, nodes: np.ndarray, depth: int) -> None:
-        self._batch, self._nodes, self._depth = batch, nodes, depth
-        self._sizes = (nodes[:, STOP] - nodes[:, START]).tolist()
-        self._large = [i for i, n in enumerate(self._sizes) if n > batch.task_rows]
-        self._found: dict[int, Found] = {}
+    def __init__(self, batch: Batch, items: np.ndarray, depth: int) -> None:
+        """`items` has its first `NODE_FIELDS` columns filled."""
+        self._batch, self._depth, self._n = batch, depth, len(items)
+        if self._n:
+            items[:, DEPTH], items[:, PLACE], items[:, SCORE] = (
+                depth,
+                np.arange(self._n),
+                grow.UNSCORED,
+            )
+            items[:, FIRST_SLOT], items[:, STOP_SLOT] = 0, batch.job.n_features
+            sizes = items[:, STOP] - items[:, START]
+            order = np.argsort(-sizes)
+            n_large = np.count_nonzero(sizes > batch.task_rows)
+            self._large, self._small = items[order[:n_large]], items[order[n_large:]]
+            self._sizes = sizes[order[:n_large]]
+            self._groups = np.empty((n_large, batch.job.words), np.uint32)
+            self._work = batch.work(int(self._sizes.sum()))
 
     def __len__(self) -> int:
-        return len(self._nodes)
-
-    def _run(
-        self, action: int, places: list[int], slots: range, found: Found | None = None
-    ) -> Found:
-        return self._batch.run(action, self._nodes[places], self._depth, slots, found)
+        return self._n
 
     def search(self) -> None:
         """Only nodes that several threads share need this; `partition` searches the rest."""
-        job, threads = self._batch.job, self._batch.threads
-        total = sum(self._sizes[i] for i in self._large)
-        parts = []
-        for i in self._large:
-            count = min(job.max_features, round(threads.count * self._sizes[i] / total))
-            if count > 1:
-                edges = [job.max_features * k // count for k in range(count + 1)]
-                parts += [(i, range(edges[k], edges[k + 1])) for k in range(count)]
-        results = threads.map(lambda part: self._run(grow.SEARCH, [part[0]], part[1]), parts)
-        for (i, _), found in zip(parts, results, strict=True):
-            if i not in self._found or found.score > self._found[i].score:
-                self._found[i] = found
-
-    def _split(self, i: int) -> Found:
-        job, found = self._batch.job, self._found.get(i)
-        return self._run(
-            grow.SPLIT, [i], range(job.max_features if found else 0, job.n_features), found
+        batch, job, sizes = self._batch, self._batch.job, self._sizes
+        if not len(sizes) or self._depth >= job.max_depth:
+            return
+        counts = np.minimum(
+            batch.threads.count(self._work) * sizes // sizes.sum(), job.max_features
         )
-
-    def _finish(self, places: list[int]) -> Subtrees:
-        found = self._run(grow.FINISH, places, range(self._batch.job.n_features))
-        for array in found.nodes:
-            array.resize((found.sizes.sum(), *array.shape[1:]), refcheck=False)
-        return Subtrees(np.array(places), found.sizes, found.nodes)
-
-    def _small_groups(self) -> list[list[int]]:
-        groups: list[list[int]] = []
-        rows = math.inf
-        for i, n in enumerate(self._sizes):
-            if n <= self._batch.task_rows:
-                if rows + n > self._batch.task_rows:
-                    groups, rows = [*groups, []], 0
-                groups[-1].append(i)
-                rows += n
-        return groups
+        counts = counts[counts > 1].tolist()  # the largest nodes come first
+        if not counts:
+            return
+        shares = np.repeat(self._large[: len(counts)], counts, axis=0)
+        shares[:, FIRST_SLOT] = [job.max_features * k // n for n in counts for k in range(n)]
+        shares[:, STOP_SLOT] = [job.max_features * (k + 1) // n for n in counts for k in range(n)]
+        shares[:, PLACE] = np.arange(len(shares))
+        groups = np.empty((len(shares), job.words), np.uint32)
+        batch.advance(grow.SEARCH, shares, groups, empty_nodes(np, job, len(shares)), self._work)
+        scores, first = shares[:, SCORE].view(np.float64), 0
+        for i, count in enumerate(counts):
+            best = first + scores[first : first + count].argmax()
+            self._large[i, SCORE:], self._groups[i] = shares[best, SCORE:], groups[best]
+            self._large[i, FIRST_SLOT], first = job.max_features, first + count
 
     def partition(self) -> tuple[Level, "CpuFrontier"]:
-        batch = self._batch
-        large = sorted(self._large, key=self._sizes.__getitem__, reverse=True)
-        splits = [batch.threads.start(self._split, i) for i in large]
-        subtrees = [batch.threads.start(self._finish, group) for group in self._small_groups()]
-        nodes = empty_nodes(np, batch.job, len(self))
-        parents, children = [], []
-        for i, wait in zip(large, splits, strict=True):
-            found = wait()
-            for array, row in zip(nodes, found.nodes, strict=True):
-                array[i] = row[0]
-            if n_left := found.sizes[0]:
-                pair = self._nodes[[i, i]]
-                pair[0, STOP] = pair[1, START] = pair[0, START] + n_left
-                pair[:, KEY] = rng.derive_all(pair[:, KEY], np.array([rng.LEFT, rng.RIGHT]))
-                parents.append(i)
-                children.append(pair)
-        below = np.concatenate(children) if children else self._nodes[:0]
-        level = Level(nodes, np.array(parents, np.int64), subtrees)
-        return level, CpuFrontier(batch, below, self._depth + 1)
+        batch, large = self._batch, self._large
+        nodes, subtrees = empty_nodes(np, batch.job, self._n), list[Subtree]()
+        if len(self._small):
+            batch.set_aside.append((self._small, subtrees))
+        children = large
+        if len(large):
+            batch.advance(grow.SPLIT, large, self._groups, nodes, self._work)
+            large = large[large[:, RESULT] > 0]
+            children = np.repeat(large, 2, axis=0)
+            children[0::2, STOP] = children[1::2, START] = large[:, START] + large[:, RESULT]
+            children[:, KEY] = rng.derive_all(
+                large[:, KEY, None], np.array([rng.LEFT, rng.RIGHT])
+            ).ravel()
+        if not len(children) and batch.set_aside:
+            batch.finish()
+        return Level(nodes, large[:, PLACE], subtrees), CpuFrontier(
+            batch, children, self._depth + 1
+        )

@@ -33,7 +33,7 @@ def _descend(
         for _ in range(steps):
             for i in range(count):
                 link = splits[2 * nodes[i] + 1]
-                value = values[places[i] + feature_of(link)]
+                value = np.float64(values[places[i] + feature_of(link)])
                 nodes[i] = step(splits, sets, words, gaps, nodes[i], link, value)
         kept, steps = 0, _STEPS
         for i in range(count):

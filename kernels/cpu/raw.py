@@ -26,6 +26,7 @@ class Raw(NamedTuple):
     layout: np.ndarray
     n_rows: int
     row_bytes: int  # where a row is short and in one piece; otherwise 0
+    is_single: bool  # whether float32 holds every value
 
 
 def locate(table: Table) -> Raw:
@@ -36,7 +37,12 @@ def locate(table: Table) -> Raw:
         code = _TYPES[block.dtype]
         layout += [(address + j * column_step, step, code) for j in range(block.shape[1])]
     whole = len(table.blocks) == 1 and table.blocks[0].flags.c_contiguous and step <= _SHORT_ROW
-    return Raw(np.array(layout, np.int64), table.n_rows, step if whole else 0)
+    return Raw(
+        np.array(layout, np.int64),
+        table.n_rows,
+        step if whole else 0,
+        table.float_type == np.float32,
+    )
 
 
 @for_cpu(tables.raw_value, inline=False)

@@ -43,7 +43,7 @@ class CudaBackend:
         self._used_before = self._spare = 0
 
     @contextlib.contextmanager
-    def running(self, work: float) -> Iterator[None]:
+    def running(self) -> Iterator[None]:
         """Kernels run on the default stream, after whatever the caller's stream holds."""
         if (stream := cp.cuda.get_current_stream()).ptr:
             stream.synchronize()
@@ -73,8 +73,9 @@ class CudaBackend:
                 f"memory_budget is {_mib(self._budget)}; raise it, or limit the trees' size"
             )
 
-    def map(self, function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
-        return [*map(function, items)]
+    def each(self, function: Callable[[Any], None], items: Iterable[Any], work: float) -> None:
+        for item in items:
+            function(item)
 
     def from_host(self, array: np.ndarray, dtype: Any) -> Array:
         return transfer.upload(array, dtype, self._n_threads)

@@ -1,7 +1,7 @@
 """How CUDA kernels are compiled and launched. The one module that imports Numba-CUDA.
 
-Arrays reach a kernel as bare addresses: Numba spends tens of microseconds on each array that it
-marshals itself, which would be most of a level's time.
+Arrays reach a kernel as bare addresses: Numba spends microseconds on each number, and tens on each
+array, that it marshals itself, which would be most of a level's time.
 """
 
 import functools
@@ -19,7 +19,7 @@ from gputree.kernels import portable
 from gputree.kernels.caching import cache_on_disk
 from gputree.kernels.portable import Function
 
-__all__ = ["Kernel", "cuda", "for_cuda", "intrinsic", "libdevice", "on_cuda", "types"]
+__all__ = ["Bound", "Kernel", "cuda", "for_cuda", "intrinsic", "libdevice", "on_cuda", "types"]
 
 vars(np).setdefault("row_stack", np.vstack)  # Numba-CUDA 0.30 needs it; NumPy 2.5 dropped it
 intrinsic = extending.intrinsic
@@ -44,29 +44,31 @@ def _declare(name: Any, body: Any) -> None:
     extending.overload(name, strict=False)(functools.wraps(name)(lambda *_: body))
 
 
-class Address(int):
-    """Where a device array starts. It keeps the array alive."""
+class Bound:
+    """A launch argument, flattened once. It keeps its arrays alive."""
 
-    array: cp.ndarray
+    def __init__(self, value: Any) -> None:
+        self.value, self.flat = value, list[Any]()
+        self._flatten(value)
 
-
-def addresses(value: Any) -> Any:
-    """A launch argument with addresses for its arrays. Doing this once saves it at each launch."""
-    if isinstance(value, cp.ndarray):
-        address = Address(value.data.ptr)
-        address.array = value
-        return address
-    if isinstance(value, tuple):
-        return type(value)(*map(addresses, value))
-    return value
+    def _flatten(self, value: Any) -> None:
+        if isinstance(value, tuple):
+            for member in value:
+                self._flatten(member)
+        else:  # the driver takes a Python bool, int or float as one byte, int64 or float64
+            self.flat.append(value if type(value) in _SCALARS else value.data.ptr)
 
 
 def _type_of(value: Any) -> Any:
-    if isinstance(value, Address):
-        return types.CPointer(getattr(types, value.array.dtype.name))
+    if isinstance(value, cp.ndarray):
+        return types.CPointer(getattr(types, value.dtype.name))
     if isinstance(value, tuple):
         return types.BaseTuple.from_types([*map(_type_of, value)], type(value))
     return _SCALARS[type(value)]
+
+
+def _marshal(_: Any, argument: Bound, stream: Any, write_backs: Any, flat: list[Any]) -> None:
+    flat += argument.flat
 
 
 class Kernel:
@@ -83,10 +85,12 @@ class Kernel:
                 _declare(*portable.cuda_versions.pop())
             dispatcher = cuda.jit(**self._options)(self._function)
             cache_on_disk(dispatcher)
-            return dispatcher.compile(tuple(map(_type_of, arguments)))
+            compiled = dispatcher.compile(tuple(_type_of(bound.value) for bound in arguments))
+            compiled._prepare_args = _marshal
+            return compiled
 
     def __call__(self, blocks: int, threads: int, *given: Any, shared: int = 0) -> None:
-        arguments = [*map(addresses, given)]
+        arguments = [value if type(value) is Bound else Bound(value) for value in given]
         device = cp.cuda.runtime.getDevice()
         if device not in self._compiled:
             self._compiled[device] = self._compile(arguments)

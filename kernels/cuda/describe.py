@@ -6,9 +6,9 @@ from gputree.kernels import fixed_point, summary, team
 from gputree.kernels.cuda import layout
 from gputree.kernels.cuda.compiler import Kernel, cuda
 from gputree.kernels.cuda.layout import CLOSED, FIELDS, OPEN, STATE, Queue, Sizes, Totals
-from gputree.kernels.cuda.warp import WARP, atomic_add, pointer_to, thread_number
+from gputree.kernels.cuda.warp import WARP, pointer_to, thread_number
 from gputree.kernels.job import START, STOP, TREE, Job, Nodes
-from gputree.kernels.portable import at
+from gputree.kernels.portable import at, atomic_add
 
 THREADS = 128
 _TALLIES = 128  # sums that a warp gathers in shared memory; with more, few rows meet at any one

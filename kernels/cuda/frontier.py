@@ -9,7 +9,7 @@ import numpy as np
 from gputree.kernels import fixed_point, summary
 from gputree.kernels.backend import Level, empty_nodes, record_bytes
 from gputree.kernels.cuda import describe, histogram, layout, partition, roots, split
-from gputree.kernels.cuda.compiler import addresses
+from gputree.kernels.cuda.compiler import Bound
 from gputree.kernels.cuda.layout import FIELDS, Queue, Sizes, Totals
 from gputree.kernels.cuda.tuning import TUNING
 from gputree.kernels.cuda.warp import WARP
@@ -47,8 +47,11 @@ class Batch:
 
     def __post_init__(self) -> None:
         job = self.job
-        self.bound, self.profile = addresses(job), profile_of(job)
-        large = max(TUNING.large_rows, 8 * stored_size(job) // TUNING.stored_bytes_per_row)
+        self.bound, self.profile = Bound(job), profile_of(job)
+        # Two levels' histograms are held at once. One tree stays lean; a forest uses what is spare.
+        affordable = self.spare_bytes // (2 * self.n_entries) if len(self.tree_weights) > 1 else 0
+        per_row = max(TUNING.stored_bytes_per_row, min(affordable, TUNING.spare_bytes_per_row))
+        large = max(TUNING.large_rows, 8 * stored_size(job) // per_row)
         if job.sort_always and job.bins.any_coarse:
             large = MAX_ROWS
         self.sizes = Sizes(
@@ -101,7 +104,7 @@ def plant(
 
 class CudaFrontier:
     def __init__(self, batch: Batch, queue: Queue, depth: int, above: histogram.Above) -> None:
-        self._batch, self._queue, self._depth, self._above = batch, addresses(queue), depth, above
+        self._batch, self._queue, self._depth, self._above = batch, Bound(queue), depth, above
         pairs, tiles, self._n_stored, self._n_spans = queue.counters.get().tolist()
         self._n = 2 * pairs if depth else len(queue.nodes)
         self._n_tiles = self._n + tiles
@@ -130,9 +133,7 @@ class CudaFrontier:
         )
         ranges = cp.full((n, frame), fixed_point.LOWEST, np.int64) if job.wide else batch.nothing
         sums = cp.zeros((n, summary.sums_size(job)), np.int64)
-        self._totals = addresses(
-            Totals(ranges, self._frames, sums, self._stored, batch.tree_weights)
-        )
+        self._totals = Bound(Totals(ranges, self._frames, sums, self._stored, batch.tree_weights))
         self._out = empty_nodes(cp, job, n)
         by_tile = (
             *_warps(self._n_tiles),
@@ -169,9 +170,9 @@ class CudaFrontier:
             blocks, threads = self._n_spans * job.n_features, histogram.SUBTRACT_THREADS
             histogram.subtract(blocks, threads, batch.bound, self._queue, self._totals, self._above)
 
-    def _found(self, size: int) -> split.Found:
+    def _found(self, size: int) -> Bound:
         groups = cp.empty((size, self._batch.job.words), np.uint32)
-        return addresses(split.Found(cp.empty((size, 3), np.int64), groups))
+        return Bound(split.Found(cp.empty((size, 3), np.int64), groups))
 
     def _find_splits(self) -> None:
         job = self._batch.job

@@ -13,9 +13,9 @@ from gputree.kernels import fixed_point, rng
 from gputree.kernels.cuda import layout
 from gputree.kernels.cuda.compiler import Kernel, cuda, on_cuda
 from gputree.kernels.cuda.layout import DONOR, FIELDS, OPEN, STATE, STORED, Queue, Sizes, Totals
-from gputree.kernels.cuda.warp import add_words, atomic_add, pointer_to
+from gputree.kernels.cuda.warp import add_words, pointer_to
 from gputree.kernels.job import CELLS, KEY, ROW, START, STOP, Job
-from gputree.kernels.portable import at
+from gputree.kernels.portable import at, atomic_add
 from gputree.kernels.table import Array
 
 MAX_GROUP = 32

@@ -9,9 +9,8 @@ from typing import NamedTuple
 
 from gputree.kernels import fixed_point, summary
 from gputree.kernels.cuda.compiler import on_cuda
-from gputree.kernels.cuda.warp import atomic_add
 from gputree.kernels.job import NODE_FIELDS, START, STOP, TREE, Job
-from gputree.kernels.portable import at
+from gputree.kernels.portable import at, atomic_add
 from gputree.kernels.table import Array
 
 # A node's further columns: its stored histogram and its parent's, or -1; the rows that each child

@@ -5,9 +5,9 @@ from gputree.kernels.cuda import layout
 from gputree.kernels.cuda.compiler import Kernel
 from gputree.kernels.cuda.layout import FIELDS, LEFTS, RIGHTS, SPLIT, STATE, STORED, Queue, Sizes
 from gputree.kernels.cuda.split import Found, read_split
-from gputree.kernels.cuda.warp import WARP, atomic_add, of_lane, thread_number
+from gputree.kernels.cuda.warp import WARP, of_lane, thread_number
 from gputree.kernels.job import KEY, ROW, START, STOP, TREE, Job, Nodes
-from gputree.kernels.portable import at
+from gputree.kernels.portable import at, atomic_add
 from gputree.kernels.table import Array
 
 

@@ -15,10 +15,10 @@ from gputree.kernels.cuda import layout
 from gputree.kernels.cuda.compiler import Kernel, cuda, on_cuda
 from gputree.kernels.cuda.histogram import stored_of
 from gputree.kernels.cuda.layout import FIELDS, OPEN, SPLIT, STATE, STORED, Queue, Totals
-from gputree.kernels.cuda.warp import WARP, atomic_add, of_lane, pointer_to
+from gputree.kernels.cuda.warp import WARP, of_lane, pointer_to
 from gputree.kernels.cuda.warp_tables import Scratch
 from gputree.kernels.job import CELLS, KEY, SMALL, START, STOP, TREE, Job, Work
-from gputree.kernels.portable import at, bits_of, float_of, portable
+from gputree.kernels.portable import at, atomic_add, bits_of, float_of, portable
 from gputree.kernels.scan import NO_SCORE
 from gputree.kernels.table import Array
 

@@ -90,18 +90,16 @@ def download(device: cp.ndarray, n_threads: int) -> np.ndarray:
     return host
 
 
-def _dtype(table: Table) -> np.dtype:
-    return np.result_type(np.float32, *{block.dtype for block in table.blocks})
-
-
 def copied_bytes(table: Table) -> int:
     """The device memory that `load` takes."""
-    in_place = table.on_device and len(table.blocks) == 1 and table.blocks[0].dtype == _dtype(table)
-    return 0 if in_place else table.n_rows * table.n_features * _dtype(table).itemsize
+    in_place = (
+        table.on_device and len(table.blocks) == 1 and table.blocks[0].dtype == table.float_type
+    )
+    return 0 if in_place else table.n_rows * table.n_features * table.float_type.itemsize
 
 
 def load(table: Table, n_threads: int) -> Matrix:
-    dtype, (first, *others) = _dtype(table), table.blocks
+    dtype, (first, *others) = table.float_type, table.blocks
     if table.on_device:
         values = cp.concatenate(table.blocks, axis=1) if others else first
         values = values.astype(dtype, copy=False)

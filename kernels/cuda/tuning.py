@@ -6,8 +6,9 @@ import dataclasses
 @dataclasses.dataclass
 class Tuning:
     tile_rows: int = 1024  # that one warp sums or partitions; at most 32 for each lane
-    large_rows: int = 2048  # a larger node has its histogram built by whole blocks and stored,
-    stored_bytes_per_row: int = 8  # unless that histogram would outweigh this
+    large_rows: int = 512  # a larger node has its histogram built by whole blocks and stored,
+    stored_bytes_per_row: int = 8  # unless that histogram would outweigh this,
+    spare_bytes_per_row: int = 64  # or this, in a forest with memory to spare
     span_rows: int = 8192  # that one such block counts
     histogram_threads: int = 512
     histogram_bytes: int = 32 << 10  # of shared memory for that block
@@ -20,7 +21,7 @@ class Tuning:
     shared_table_bytes: int = 24 << 10  # a larger table lives in global memory
     batch_entries: int = 1 << 29
     copy_bytes: int = 4 << 20  # that a host thread moves through pinned memory at a time
-    copy_threads: int = 8
+    copy_threads: int = 6
 
 
 TUNING = Tuning()

@@ -7,19 +7,11 @@ from llvmlite import ir
 
 from gputree.kernels import portable, team
 from gputree.kernels.cuda.compiler import cuda, for_cuda, intrinsic, libdevice, on_cuda, types
-from gputree.kernels.portable import at
+from gputree.kernels.portable import at, atomic_add
 from gputree.kernels.table import Array
 
 WARP = 32
 ALL = 0xFFFFFFFF
-
-
-@intrinsic
-def atomic_add(_: Any, pointer: Any, amount: Any) -> Any:
-    """Returns the old value."""
-    return pointer.dtype(pointer, pointer.dtype), lambda _, builder, __, args: builder.atomic_rmw(
-        "add", *args, "monotonic"
-    )
 
 
 @intrinsic

@@ -6,9 +6,9 @@ import numpy as np
 
 from gputree.kernels import fixed_point, rng, tables, team
 from gputree.kernels.cuda.compiler import cuda, for_cuda, on_cuda
-from gputree.kernels.cuda.warp import ALL, WARP, atomic_add, ballot, count_ones, of_lane
+from gputree.kernels.cuda.warp import ALL, WARP, ballot, count_ones, of_lane
 from gputree.kernels.job import CELLS, COARSE, MISSING, ROW, SMALL, Job, Node, Work
-from gputree.kernels.portable import at
+from gputree.kernels.portable import at, atomic_add
 from gputree.kernels.table import Array
 
 
