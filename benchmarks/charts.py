@@ -5,7 +5,7 @@ import textwrap
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from benchmarks.tables import NAMES, by_job, duration, ours_and_rival
+from benchmarks.tables import NAMES, by_job, duration, ours_and_rival, speed_up
 
 OURS, THEIRS = "#1f6fb5", "#b4b9c0"
 
@@ -20,7 +20,7 @@ def draw(content, table, path):
     axes = figure.subplots()
     for place, (ours, rival) in enumerate(pairs.values()):
         longest = max(ours["seconds"], rival["seconds"])
-        ratio = f"  ({rival['seconds'] / ours['seconds']:.1f}x)"
+        ratio = f"  ({speed_up(ours, rival)})"
         for record, shift, colour, note in [(ours, -0.2, OURS, ratio), (rival, 0.2, THEIRS, "")]:
             bars = axes.barh(place + shift, record["seconds"] / longest, 0.38, color=colour)
             name = NAMES.get(record["library"], record["library"])

@@ -76,7 +76,10 @@ def _check(part, options, seconds):
         if not (tool := shutil.which("compute-sanitizer", path=folders)):
             print(f"== {part}: compute-sanitizer is not installed")
             return {"outcome": "not installed"}
-        command = [tool, "--tool", part, "--error-exitcode", "1", *command]
+        # cuda-bindings asks the driver for functions that it may lack, which counts as an API
+        # error. One in a call of ours raises, and so fails the check anyway.
+        flags = ["--error-exitcode", "1", "--report-api-errors", "no"]
+        command = [tool, "--tool", part, *flags, *command]
     return _run(part, command, seconds, options.output)
 
 

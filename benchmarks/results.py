@@ -3,6 +3,7 @@
 import json
 import os
 import platform
+import re
 import subprocess
 import sys
 from importlib import metadata
@@ -12,7 +13,7 @@ import joblib
 
 ROOT = Path(__file__).resolve().parents[1]
 FOLDER = ROOT / "benchmarks" / "results"
-_PACKAGES = ("numpy", "numba", "cupy", "scikit-learn", "lightgbm", "xgboost", "ydf", "pandas")
+_PACKAGES = "(numpy|numba|cupy|scikit-learn|lightgbm|xgboost|ydf|pandas)(-.*)?"
 
 
 def emulated():
@@ -68,7 +69,7 @@ class ResultFile:
         versions = {"python": platform.python_version()} | {
             found.name: found.version
             for found in metadata.distributions()
-            if (found.name or "").lower().replace("_", "-").startswith(_PACKAGES)
+            if re.fullmatch(_PACKAGES, (found.name or "").lower().replace("_", "-"))
         }
         if device == "gpu":
             from cupy.cuda import runtime

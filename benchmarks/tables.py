@@ -30,6 +30,11 @@ def duration(seconds):
     return f"{float(f'{seconds / size:.3g}'):g} {unit}"
 
 
+def speed_up(ours, rival):
+    ratio = rival["seconds"] / ours["seconds"]
+    return f"{ratio:,.{int(ratio < 100)}f}x"
+
+
 def _markdown(rows):
     """From dicts; a column that no row fills is left out."""
     names = dict.fromkeys(name for row in rows for name in row)
@@ -68,12 +73,23 @@ def timings(content, table):
             continue
         row = {"work": job}
         row |= {NAMES.get(n, n): _timed(records[n]) if n in records else "" for n in libraries}
-        row["speed-up"] = rival and f"{rival['seconds'] / ours['seconds']:.1f}x"
+        row["speed-up"] = rival and speed_up(ours, rival)
         row["target"] = ours.get("target")
         row["peak device memory" if "device_bytes" in ours else "extra memory"] = _memory(ours)
         row["serial share"] = _serial_share(ours, content["machine"]["threads"])
         row["kernels compiled"] = str(ours.get("kernels_compiled", ""))
         rows.append(row)
+    return _markdown(rows)
+
+
+def relative(content, table):
+    """Ways to do one job, each against the first."""
+    rows = []
+    for job, records in by_job(content, table).items():
+        first = next(iter(records.values()))["seconds"]
+        for way, record in records.items():
+            ratio = f"{record['seconds'] / first:.2f}"
+            rows.append({"work": job, "way": way, "time": _timed(record), "of the first": ratio})
     return _markdown(rows)
 
 
@@ -148,6 +164,7 @@ def machine(content, table):
 
 def render(content, table):
     layouts = {"accuracy": scores, "noise": noise, "checks": checks, "machine": machine}
+    layouts |= {"cli": relative, "dask": relative}
     if table == "stages":
         return stages(content, table)
     if table != "machine" and not by_job(content, table):

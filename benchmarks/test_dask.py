@@ -19,7 +19,7 @@ def test_workers(measure, scale, workers):
     X, y = job.data()[:2]
     local = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
     with (
-        distributed.LocalCluster(workers, **local) as cluster,
+        distributed.LocalCluster(n_workers=workers, **local) as cluster,
         distributed.Client(cluster) as client,
     ):
 

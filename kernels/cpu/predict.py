@@ -86,8 +86,8 @@ def predict(
                     tile[TILE + count], tile[3 * TILE + count] = root, i
                     tile[2 * TILE + count] = (first + i) * width
                     count += not skips or skipped[i] == 0
-                depth = 1  # of a balanced tree this large: few rows arrive much sooner
-                while 2 << depth < trees.offsets[tree + 1] - root:
+                depth = 1  # just past a balanced tree's: few rows arrive much sooner
+                while 1 << depth < trees.offsets[tree + 1] - root:
                     depth += 1
                 if trees.words or gaps:
                     _descend(trees, trees.words, True, values, tile, count, depth)
