@@ -28,4 +28,4 @@ def test_workers(measure, scale, workers):
             return fit(forest, X, y, client=client)
 
         train(min(job.trees, 12))  # each worker loads the kernels
-        measure(lambda: train(job.trees), job, f"Dask workers: {workers}")
+        measure(lambda: train(job.trees), job, f"Dask workers: {workers}", repeat_seconds=14)

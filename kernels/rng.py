@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gputree.kernels.portable import mul, portable
+from gputree.kernels.portable import choose, mul, portable
 from gputree.kernels.table import Array
 
 # Streams of a node's key. Each feature has its own from FEATURES on.
@@ -41,14 +41,14 @@ def drawn_row(key: int, draw: int, n_rows: int, weighted: bool, cumulative: Arra
     share = uniform(derive(derive(key, ROWS), draw))
     if not weighted:
         return np.int64(mul(share, np.float64(n_rows)))
-    low, high = 0, n_rows - 1
-    while low < high:
-        middle = (low + high) >> 1
-        if cumulative[middle] > share:
-            high = middle
-        else:
-            low = middle + 1
-    return low
+    row, remaining = 0, n_rows  # the first row whose cumulative odds exceed the share
+    while remaining > 1:
+        half = remaining >> 1
+        row, remaining = (
+            choose(cumulative[row + half - 1] > share, row, row + half),
+            remaining - half,
+        )
+    return row
 
 
 @portable
