@@ -77,6 +77,10 @@ def timings(content, table):
         row["target"] = ours.get("target")
         row["peak device memory" if "device_bytes" in ours else "extra memory"] = _memory(ours)
         row["serial share"] = _serial_share(ours, content["machine"]["threads"])
+        sized = (
+            f"{r['file_bytes'] / 1e6:.0f} MB" for r in (ours, rival) if r and "file_bytes" in r
+        )
+        row["file sizes"] = " against ".join(sized)
         row["kernels compiled"] = str(ours.get("kernels_compiled", ""))
         rows.append(row)
     return _markdown(rows)
