@@ -45,7 +45,7 @@ def _checksum(metadata: Mapping[str, str], arrays: Mapping[str, np.ndarray]) -> 
         digest.update(f"{key} {metadata[key]}\n".encode())
     for name, array in sorted(arrays.items()):
         digest.update(f"{name} {array.dtype.name} {list(array.shape)}\n".encode())
-        digest.update(array.ravel())
+        digest.update(array.ravel().data)
     return digest.hexdigest()
 
 
