@@ -177,7 +177,9 @@ PARAMETERS = {
     "memory_budget": Parameter(
         _optional(_real(1, 2**63)),
         "a number of bytes, or None",
-        "The most GPU memory to use. None is what the GPU has free.",
+        "The GPU memory that batches of trees are sized to; None is what is free. If the table "
+        "does not fit, `fit` raises `MemoryError` before training; if one tree alone outgrows it, "
+        "at that level.",
     ),
 }
 

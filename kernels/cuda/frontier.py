@@ -120,7 +120,8 @@ class CudaFrontier:
         self._batch.check_budget(self._n * (node_bytes(job) + record_bytes(job)) + stored)
         self._describe()
         if not self._is_last:
-            if self._n_stored:
+            # On every level, so that a level's launches do not depend on the trees in the batch.
+            if self._batch.sizes.large < self._batch.n_entries // len(self._batch.tree_weights):
                 self._count()
             self._find_splits()
 
@@ -160,14 +161,14 @@ class CudaFrontier:
         groups = -(-job.max_features // most)
         group = -(-job.max_features // groups)
         histogram.count(
-            self._n_spans * -(-job.max_features // group),
+            max(1, self._n_spans * -(-job.max_features // group)),
             TUNING.histogram_threads,
             *(batch.bound, self._queue, batch.sizes, self._totals, self._above),
             *(self._depth, group, words),
             shared=group * feature_bytes,
         )
         if batch.sizes.subtracts and self._depth:
-            blocks, threads = self._n_spans * job.n_features, histogram.SUBTRACT_THREADS
+            blocks, threads = max(1, self._n_spans * job.n_features), histogram.SUBTRACT_THREADS
             histogram.subtract(blocks, threads, batch.bound, self._queue, self._totals, self._above)
 
     def _found(self, size: int) -> Bound:

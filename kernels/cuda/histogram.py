@@ -64,6 +64,8 @@ def count(
     thread, threads = np.int64(cuda.threadIdx.x), np.int64(cuda.blockDim.x)
     groups = (job.max_features + group - 1) // group
     span, first = cuda.blockIdx.x // groups, cuda.blockIdx.x % groups * group
+    if span >= queue.counters[layout.N_SPANS]:
+        return
     node = np.int64(queue.spans[2 * span])
     fields = at(queue.nodes, node * FIELDS)
     if fields[STATE] != OPEN and not (depth and _is_derived(job, queue, totals, above, node ^ 1)):
@@ -125,6 +127,8 @@ def count(
 def subtract(job: Job, queue: Queue, totals: Totals, above: Above) -> None:
     """A block owns one feature of a node, and is launched for each span."""
     span, feature = cuda.blockIdx.x // job.n_features, cuda.blockIdx.x % job.n_features
+    if span >= queue.counters[layout.N_SPANS]:
+        return
     node = np.int64(queue.spans[2 * span])
     if queue.spans[2 * span + 1] > 0 or not _is_derived(job, queue, totals, above, node):
         return
