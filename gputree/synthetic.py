@@ -1,11 +1,12 @@
 """Generated tables for the demo and the benchmarks: noisy and nonlinear, so trees grow deep."""
 
-from concurrent.futures import ThreadPoolExecutor
-
 import numpy as np
 from joblib import cpu_count
 
+from gputree.kernels.cpu.threads import Threads
+
 _CHUNK_CELLS = 1 << 20  # each chunk has its own random stream, so threads cannot change the table
+_DRAW_VISITS = 10  # what drawing a cell costs, in visits to a binned one
 _MOST_INFORMATIVE = 32
 _PILOT_ROWS = 1 << 15
 _NOISE = 0.7  # its standard deviation, as a share of the signal's
@@ -43,8 +44,9 @@ def make_table(
         score += noise * np.random.default_rng([seed, 2, start]).standard_normal(len(rows))
         y[start : start + step] = score if n_classes is None else np.searchsorted(cuts, score)
 
-    with ThreadPoolExecutor(cpu_count()) as pool:
-        list(pool.map(fill, range(0, n_rows, step)))
+    threads = Threads(cpu_count())
+    with threads.running():
+        threads.each(fill, range(0, n_rows, step), _DRAW_VISITS * X.size)
     return X, y
 
 

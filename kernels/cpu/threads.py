@@ -1,12 +1,17 @@
-"""The threads of one fit or prediction. They end with it, so a fork finds none.
+"""The one place that starts threads. They end with their fit or prediction, so a fork finds none.
 
 Waking a thread and passing it the GIL can take half a millisecond, so each stage starts one task
 for each thread, and no more threads than its work repays.
+
+`ThreadPoolExecutor` refuses work once the main thread has ended, which would lose a model that is
+fitted or saved under `atexit`.
 """
 
 import contextlib
+import queue
+import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future
 from typing import Any
 
 import numpy as np
@@ -14,11 +19,14 @@ import numpy as np
 MIN_WORK = 400_000  # cell visits that repay a second thread
 LONG_WORK = 30_000_000  # after which the caller should be free to hear Ctrl-C
 
+_Task = tuple[Callable[[int], Any], int, Future[Any]]
+
 
 class Threads:
     def __init__(self, limit: int) -> None:
         self._limit = limit
-        self._pool: ThreadPoolExecutor | None = None
+        self._workers: list[threading.Thread] = []
+        self._tasks: queue.SimpleQueue[_Task | None] = queue.SimpleQueue()
         self.cancelled = np.zeros(1, np.uint8)
 
     @contextlib.contextmanager
@@ -26,24 +34,43 @@ class Threads:
         try:
             yield
         finally:
-            if self._pool:
-                self.cancelled[0] = 1
-                # Kernels read the table by address, so none may outlive the caller's hold on it.
-                self._pool.shutdown(cancel_futures=True)
-                self._pool, self.cancelled[0] = None, 0
+            self.cancelled[0] = 1
+            self._tasks.put(None)
+            # Kernels read the table by address, so none may outlive the caller's hold on it.
+            for worker in self._workers:
+                worker.join()
+            self._workers, self._tasks, self.cancelled[0] = [], queue.SimpleQueue(), 0
 
     def count(self, work: float) -> int:
         """Threads wake one after another, so the best number goes with the work's square root."""
         return max(1, min(self._limit, int((2 * work / MIN_WORK) ** 0.5)))
 
     def together(self, function: Callable[[int], Any], count: int, work: float) -> list[Any]:
-        """Call the function with each number under `count`, all at once."""
+        """Call the function with each number under `count`. No call may wait for another."""
         if count == 1 and work < LONG_WORK:
             return [function(0)]
-        self._pool = self._pool or ThreadPoolExecutor(self._limit, "gputree")
-        return [
-            future.result() for future in [self._pool.submit(function, i) for i in range(count)]
-        ]
+        futures = [Future[Any]() for _ in range(count)]
+        for number, future in enumerate(futures):
+            if len(self._workers) <= number < self._limit:
+                self._start_worker()
+            if self._workers:
+                self._tasks.put((function, number, future))
+            else:
+                future.set_result(function(number))
+        return [future.result() for future in futures]
+
+    def _start_worker(self) -> None:
+        worker = threading.Thread(None, self._serve, "gputree", [self._tasks], daemon=True)
+        # Python 3.12 starts no thread at exit, and a system may have none left.
+        with contextlib.suppress(RuntimeError):
+            worker.start()
+            self._workers.append(worker)
+
+    def _serve(self, tasks: queue.SimpleQueue[_Task | None]) -> None:
+        while (task := tasks.get()) and not self.cancelled[0]:
+            _run(*task)
+            del task  # an idle worker must not keep its last arrays alive
+        tasks.put(None)  # for the next worker
 
     def each(self, function: Callable[[Any], None], items: Iterable[Any], work: float) -> None:
         """Call the function on each item. Each call must be short, as Ctrl-C waits for it."""
@@ -62,3 +89,10 @@ class Threads:
         threads = self.count(work)
         step = -(-size // (threads * -(-size // (most * threads))))
         return [range(start, min(start + step, size)) for start in range(0, size, step)]
+
+
+def _run(function: Callable[[int], Any], number: int, future: Future[Any]) -> None:
+    try:
+        future.set_result(function(number))
+    except BaseException as error:
+        future.set_exception(error)
