@@ -1,5 +1,8 @@
 """Decision trees and forests for large tables, on a GPU or a CPU, with scikit-learn's API."""
 
+# joblib and PyArrow import these two, which fail to load once the main thread has ended.
+import concurrent.futures.process
+import concurrent.futures.thread  # noqa: F401
 import importlib
 from typing import Any
 
