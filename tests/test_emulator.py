@@ -406,3 +406,50 @@ def test_command_line(tmp_path):
     for args, code, said in [([tmp_path / "script.py"], 3, "24 peak"), ([], 1, "Usage")]:
         done = subprocess.run([*command, *args], env=env, capture_output=True, text=True)
         assert (done.returncode, said in done.stderr) == (code, True)
+
+
+def test_the_seed_chooses_the_order_of_blocks():
+    @cuda.jit
+    def kernel(order, cursor):
+        order[cuda.atomic.add(cursor, 0, 1)] = cuda.blockIdx.x
+
+    def order(seed):
+        gpu_emulator.seed(seed)
+        found = cp.empty(200, np.int64)
+        kernel[200, 1](found, cp.zeros(1, np.int64))
+        return found.tolist()
+
+    assert order(1) == order(1) != order(2)
+    assert sorted(order(0)) == list(range(200))
+    assert len(set(np.diff(order(0)) % 200)) > 100  # no fixed step
+
+
+USES = ["x + 1", "x[x > 0]", "x[0] = 1", "cp.sort(x)", "x.get()", "fill[1, 1](x, 1)"]
+
+
+@pytest.mark.parametrize("code", USES)
+def test_work_on_the_wrong_device_is_refused(code):
+    with cp.cuda.Device(1):
+        names = {"cp": cp, "fill": fill, "x": cp.zeros(4)}
+        exec(code, names)
+    with pytest.raises(gpu_emulator.DeviceError, match="device 0 with an array of device 1"):
+        exec(code, names)
+    assert (cp.asarray(names["x"]).device.id, cp.from_dlpack(names["x"]).device.id) == (0, 1)
+
+
+@pytest.mark.parametrize("code", USES)
+@pytest.mark.parametrize(
+    "wait",
+    [
+        "stream.synchronize()",
+        "cp.cuda.Device().synchronize()",
+        "cp.cuda.Stream.null.wait_event(stream.record())",
+        "with stream: x.__dlpack__(stream=legacy)",
+    ],
+)
+def test_work_before_its_producer_is_refused(code, wait):
+    with cp.cuda.Stream(non_blocking=True) as stream:
+        names = {"cp": cp, "fill": fill, "stream": stream, "x": cp.zeros(4)}
+    with pytest.raises(gpu_emulator.DeviceError, match="did not wait"):
+        exec(code, names)
+    exec(f"{wait}\n{code}", names | {"legacy": gpu_emulator.cards[0].legacy.ptr})
