@@ -1,27 +1,28 @@
 """Chooses the backend. No other module asks which one it has."""
 
+import contextlib
 import functools
 import os
 import sys
-from concurrent.futures import Future, ThreadPoolExecutor
+import warnings
+from collections.abc import Callable, Mapping
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import joblib
 import numpy as np
 
 from gputree.kernels.backend import Backend
 from gputree.kernels.cpu.backend import CpuBackend
+from gputree.kernels.cuda import diagnosis
 from gputree.kernels.table import Array
 
 BACKENDS = ("auto", "cuda", "numpy")
 # Cell visits for each CPU thread under which the CPU finishes first; see docs/performance.md. Work
 # so short gains little from more than four threads.
 GPU_WORK = 2e7
-_INSTALL = (
-    'In a checkout of gputree, run pip install ".[cuda13]" (".[cuda12]" for a CUDA 12 driver)'
-)
 _DLPACK_CUDA = (2, 13)  # device and managed memory
+_Method = TypeVar("_Method", bound=Callable[..., Any])
 
 
 class BackendUnavailableError(RuntimeError):
@@ -36,37 +37,19 @@ def predict_work(n_rows: int, n_trees: int) -> float:
     return 20.0 * n_rows * n_trees
 
 
-@functools.cache
-def _probe(process: int) -> Future[str | None]:
-    """On a thread, where Ctrl-C cannot leave CuPy half imported; and anew in a forked child."""
-    pool = ThreadPoolExecutor(1)
-    future = pool.submit(_try_cuda)
-    pool.shutdown(wait=False)
-    return future
-
-
-def _cuda_problem() -> str | None:
-    return _probe(os.getpid()).result()
-
-
-def _try_cuda() -> str | None:
-    try:
-        from gputree.kernels.cuda.backend import check_device
-    except ImportError as error:
-        return f"CuPy or Numba-CUDA cannot be imported ({error}). {_INSTALL}."
-    try:
-        check_device()
-    except Exception as error:  # the driver, CuPy and Numba each have errors of their own
-        return (
-            f"no NVIDIA GPU works in this process ({str(error).strip()}). Check that nvidia-smi "
-            f"lists one, and that the process was not forked from one that used it. {_INSTALL}."
-        )
-    return None
-
-
 def backend_problems() -> dict[str, str | None]:
     """Why each backend cannot run here; None for one that can."""
-    return {"cuda": _cuda_problem(), "numpy": None}
+    return {"cuda": diagnosis.problem(), "numpy": None}
+
+
+@functools.cache
+def _warn_once(problem: str) -> None:
+    if diagnosis.is_installed():
+        warnings.warn(
+            f'gputree is using the CPU, because {problem} Set backend="numpy" or '
+            "GPUTREE_BACKEND=numpy to silence this.",
+            stacklevel=3,
+        )
 
 
 @functools.cache
@@ -90,20 +73,21 @@ def choose_backend(
     on_device: bool = False,
     memory_budget: int | None = None,
 ) -> Backend:
-    """A backend for one call; `work` is from `fit_work` or `predict_work`."""
+    """For one call, on the current GPU or the CPU; `work` is from `fit_work` or `predict_work`."""
     source, threads = "backend", thread_count(n_jobs)
     if name == "auto":
         source, name = "GPUTREE_BACKEND", os.environ.get("GPUTREE_BACKEND") or "auto"
     if name not in BACKENDS:
         raise ValueError(f"{source} must be one of {', '.join(BACKENDS)}; got {name!r}")
     if name == "cuda" or (name == "auto" and (on_device or work >= GPU_WORK * min(threads, 4))):
-        problem = _cuda_problem()
+        problem = diagnosis.problem()
         if problem is None:
             from gputree.kernels.cuda.backend import CudaBackend
 
             return CudaBackend(threads, memory_budget)
         if name == "cuda":
             raise BackendUnavailableError(f"{source} is 'cuda', but {problem}")
+        _warn_once(problem)
     return CpuBackend(threads)
 
 
@@ -113,19 +97,47 @@ def array_module(array: Array) -> ModuleType:
 
 
 def to_host(array: Array) -> np.ndarray:
-    return np.asarray(array) if array_module(array) is np else array.get()
+    if array_module(array) is np:
+        return np.asarray(array)
+    with device_of(array):
+        return array.get()
+
+
+def _is_on_gpu(value: Any) -> bool:
+    return not isinstance(value, np.ndarray) and (
+        hasattr(value, "__cuda_array_interface__")
+        or (hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] in _DLPACK_CUDA)
+    )
+
+
+def _devices() -> ModuleType:
+    if problem := diagnosis.cupy_problem():
+        raise BackendUnavailableError(f"the input is on a GPU, but {problem}")
+    from gputree.kernels.cuda import devices
+
+    return devices
 
 
 def as_device_array(value: Any) -> Array | None:
-    """A CuPy array on the same memory, if the value is any library's GPU array."""
-    if isinstance(value, np.ndarray):
-        return None
-    if not hasattr(value, "__cuda_array_interface__") and not (
-        hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] in _DLPACK_CUDA
-    ):
-        return None
-    if problem := _cuda_problem():
-        raise BackendUnavailableError(f"the input is on a GPU, but {problem}")
-    from gputree.kernels.cuda.transfer import adopt
+    """A CuPy array on the current GPU, if the value is any library's GPU array."""
+    return _devices().adopt(value) if _is_on_gpu(value) else None
 
-    return adopt(value)
+
+def device_of(X: Any) -> contextlib.AbstractContextManager[Any]:
+    """Makes current the GPU that holds an array, or a mapping's first GPU column, if one does."""
+    if isinstance(X, Mapping):
+        X = next((c for c in X.values() if hasattr(c, "__cuda_array_interface__")), None)
+    return _devices().holding(X) if _is_on_gpu(X) else contextlib.nullcontext()
+
+
+def on_device_of_table(method: _Method) -> _Method:
+    """Runs a method within `device_of(X)`. CuPy computes on the current GPU, not on an array's."""
+
+    @functools.wraps(method)
+    def call(self: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
+        if type(X) is np.ndarray:  # spares a one-row prediction the questions
+            return method(self, X, *args, **kwargs)
+        with device_of(X):
+            return method(self, X, *args, **kwargs)
+
+    return cast(_Method, call)

@@ -10,7 +10,7 @@ import cupy as cp
 import numpy as np
 
 from gputree.kernels.backend import Needs, record_bytes
-from gputree.kernels.cuda import frontier, predict, quantize, roots, transfer
+from gputree.kernels.cuda import devices, frontier, predict, quantize, roots, transfer
 from gputree.kernels.cuda.transfer import Matrix
 from gputree.kernels.cuda.tuning import TUNING
 from gputree.kernels.cuda.warp import WARP
@@ -22,11 +22,12 @@ _SAMPLE_CELLS = 1 << 20  # gathered and sorted at a time
 _held: weakref.WeakKeyDictionary[Any, dict[int, Trees]] = weakref.WeakKeyDictionary()
 
 
-def check_device() -> None:
-    """Raise unless a kernel compiles and runs."""
-    one = cp.zeros(CELLS)
-    quantize.choose_cuts(1, WARP, one, 1, 1, cp.empty(CELLS), cp.empty(1, np.uint8))
-    one.get()
+def check_device(device: int) -> None:
+    """Raise unless a kernel compiles and runs there."""
+    with cp.cuda.Device(device), CudaBackend(1).running():
+        one = cp.zeros(CELLS)
+        quantize.choose_cuts(1, WARP, one, 1, 1, cp.empty(CELLS), cp.empty(1, np.uint8))
+        one.get()
 
 
 def _mib(size: int) -> str:
@@ -34,6 +35,8 @@ def _mib(size: int) -> str:
 
 
 class CudaBackend:
+    """Works on the current device."""
+
     name = "cuda"
     xp: ModuleType = cp
 
@@ -44,15 +47,15 @@ class CudaBackend:
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
-        """Kernels run on the default stream, after whatever the caller's stream holds."""
-        if (stream := cp.cuda.get_current_stream()).ptr:
-            stream.synchronize()
+        """Kernels run on the default stream, after all that the device was given earlier."""
+        devices.wait()
         self._used_before = self._pool.used_bytes()
         try:
-            with cp.cuda.Stream.null:
+            # The plan counts this pool, which importing cuDF puts out of use.
+            with cp.cuda.Stream.null, cp.cuda.using_allocator(self._pool.malloc):
                 yield
         finally:
-            cp.cuda.Stream.null.synchronize()
+            devices.wait()
             self._pool.free_all_blocks()
 
     def _available(self) -> int:
@@ -138,7 +141,7 @@ class CudaBackend:
         return frontier.plant(job, keys, counts, entries, self._spare, self._check_budget)
 
     def hold(self, owner: Any, trees: Trees) -> Trees:
-        copies, device = _held.setdefault(owner, {}), cp.cuda.runtime.getDevice()
+        copies, device = _held.setdefault(owner, {}), devices.current()
         if device not in copies:
             nodes = Nodes(*(self.from_host(array, array.dtype) for array in trees.nodes))
             copies[device] = trees._replace(nodes=nodes, offsets=cp.asarray(trees.offsets))

@@ -5,7 +5,6 @@ bus while others are being copied or converted.
 """
 
 import queue
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import cupy as cp
@@ -13,6 +12,8 @@ import cupyx
 import numpy as np
 
 from gputree.kernels import tables
+from gputree.kernels.cpu.threads import Threads
+from gputree.kernels.cuda import devices
 from gputree.kernels.cuda.compiler import for_cuda
 from gputree.kernels.cuda.tuning import TUNING
 from gputree.kernels.table import Array, Table
@@ -36,12 +37,6 @@ def _raw_value(raw: Matrix, row: int, feature: int) -> float:
     return (raw.double[place] if raw.is_double else np.float64(raw.single[place])) + 0.0
 
 
-def adopt(value: Any) -> cp.ndarray:
-    return (
-        cp.asarray(value) if hasattr(value, "__cuda_array_interface__") else cp.from_dlpack(value)
-    )
-
-
 def _pieces(host: np.ndarray, device: cp.ndarray) -> list[tuple[np.ndarray, cp.ndarray]]:
     step = max(1, TUNING.copy_bytes // max(1, device.nbytes // max(1, len(device))))
     return [(host[i : i + step], device[i : i + step]) for i in range(0, len(host), step)]
@@ -54,7 +49,8 @@ def move(pairs: list[tuple[np.ndarray, cp.ndarray]], up: bool, n_threads: int) -
     n_threads = min(n_threads, TUNING.copy_threads, len(pieces))
     for piece in [*pieces, *[None] * n_threads]:
         waiting.put(piece)
-    size, device_id = max(device.nbytes for _, device in pieces), cp.cuda.runtime.getDevice()
+    size, device_id = max(device.nbytes for _, device in pieces), devices.current()
+    devices.wait()  # the threads' streams are ordered after no per-thread default stream
 
     def work(_: int) -> None:
         with cp.cuda.Device(device_id):
@@ -68,8 +64,9 @@ def move(pairs: list[tuple[np.ndarray, cp.ndarray]], up: bool, n_threads: int) -
                 else:
                     host[...] = device.get(stream, out=staged)
 
-    with ThreadPoolExecutor(n_threads) as pool:
-        list(pool.map(work, range(n_threads)))
+    threads = Threads(n_threads)
+    with threads.running():
+        threads.together(work, n_threads, 0)
 
 
 def upload(host: np.ndarray, dtype: Any, n_threads: int) -> cp.ndarray:
