@@ -22,7 +22,7 @@ import numpy as np
 from sklearn.base import clone
 
 import gputree
-from gputree.backends import to_host
+from gputree.backends import device_of, to_host
 from gputree.estimators.base import Plan, TreeModel
 from gputree.growth.recipe import Examples, Recipe
 from gputree.kernels.table import Table
@@ -70,14 +70,15 @@ def fit(
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Computing mixed collections")
             inputs = dask.compute(*inputs, scheduler=client, traverse=False)
-    plan = estimator._prepare(*inputs)
-    if not len(plan.seeds):
-        return estimator._finish(plan)
-    grown = _Dealer(client, _Job.of(estimator, plan), plan.seeds).grow(progress)
-    backends = Counter(share.backend for share in grown for _ in range(share.forest.n_trees))
-    forest = join([share.forest for share in grown])
-    del grown
-    return estimator._finish(plan, forest, backends.most_common(1)[0][0])
+    with device_of(inputs[0]):
+        plan = estimator._prepare(*inputs)
+        if not len(plan.seeds):
+            return estimator._finish(plan)
+        grown = _Dealer(client, _Job.of(estimator, plan), plan.seeds).grow(progress)
+        backends = Counter(share.backend for share in grown for _ in range(share.forest.n_trees))
+        forest = join([share.forest for share in grown])
+        del grown
+        return estimator._finish(plan, forest, backends.most_common(1)[0][0])
 
 
 def predict(model: TreeModel, X: Any, method: str = "predict") -> Any:

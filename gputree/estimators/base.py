@@ -17,7 +17,14 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import UNUSED
 
-from gputree.backends import backend_problems, choose_backend, fit_work, predict_work, to_host
+from gputree.backends import (
+    backend_problems,
+    choose_backend,
+    fit_work,
+    on_device_of_table,
+    predict_work,
+    to_host,
+)
 from gputree.data.features import encode_table, learn_table
 from gputree.data.schema import Schema
 from gputree.data.sources import Source, open_table
@@ -74,6 +81,7 @@ class TreeModel(MultiOutputMixin, BaseEstimator):
     __metadata_request__fit = {"check_input": UNUSED}  # noqa: RUF012
     __metadata_request__predict = {"check_input": UNUSED}  # noqa: RUF012
 
+    @on_device_of_table
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
         """Grow the model. The checks cost next to nothing, so `check_input` is ignored."""
         plan = self._prepare(X, y, sample_weight)
@@ -208,6 +216,7 @@ class TreeModel(MultiOutputMixin, BaseEstimator):
             name = "auto"
         return self._backend(name, table, predict_work(table.n_rows, n_trees))
 
+    @on_device_of_table
     def _route(self, X: Any, kernel: Callable[[Any, Forest, Table], Array]) -> Array:
         forest, schema = self._fitted[:2]
         if sparse.issparse(X) and X.ndim == 2:

@@ -8,7 +8,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import UNUSED
 
-from gputree.backends import array_module, to_host
+from gputree.backends import array_module, on_device_of_table, to_host
 from gputree.data.targets import (
     check_outputs,
     labels_of,
@@ -33,6 +33,7 @@ class Classifier(ClassifierMixin, TreeModel):
     _oob_attribute = "oob_decision_function_"
     __metadata_request__predict_proba = {"check_input": UNUSED}  # noqa: RUF012
 
+    @on_device_of_table
     def predict(self, X: Any, check_input: bool = True) -> Array:
         """The likeliest label of each row: (rows,), or (rows, outputs)."""
         return labels_of(_likeliest(self._values(X), self._schema.classes), self._schema.classes)
@@ -42,6 +43,7 @@ class Classifier(ClassifierMixin, TreeModel):
         shares = _by_output(self._values(X), self._schema.classes)
         return shares[0] if len(shares) == 1 else shares
 
+    @on_device_of_table
     def predict_log_proba(self, X: Any) -> Array | list[Array]:
         """The natural logarithm of `predict_proba`."""
         values = self._values(X)
@@ -49,6 +51,7 @@ class Classifier(ClassifierMixin, TreeModel):
             logs = _by_output(array_module(values).log(values), self._schema.classes)
         return logs[0] if len(logs) == 1 else logs
 
+    @on_device_of_table
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy. With several outputs, a row counts only if all are right."""
         predicted = _likeliest(self._values(X), self._schema.classes)
