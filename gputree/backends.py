@@ -11,6 +11,7 @@ from typing import Any, TypeVar, cast
 
 import joblib
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from gputree.kernels.backend import Backend
 from gputree.kernels.cpu.backend import CpuBackend
@@ -57,12 +58,30 @@ def _cores(process: int) -> int:
     return int(joblib.cpu_count())
 
 
-def thread_count(n_jobs: int | None) -> int:
+@functools.cache
+def _openmp_runtimes() -> list[Any]:
+    import sklearn  # noqa: F401  # it loads one
+
+    return list(ThreadpoolController().select(user_api="openmp").lib_controllers)
+
+
+def usable_threads() -> int:
+    """The cores that affinity and quota leave, or fewer under OpenMP's limit.
+
+    OMP_NUM_THREADS, threadpoolctl and joblib's workers set that limit in every runtime. One that is
+    lower than the others was set by its own library, for itself.
+    """
+    cores = _cores(os.getpid())
+    return min(cores, max((runtime.num_threads for runtime in _openmp_runtimes()), default=cores))
+
+
+def thread_count(n_jobs: int | None, usable: int | None = None) -> int:
+    """None and negative numbers count from `usable`, or else from `usable_threads`."""
     if n_jobs == 0:
         raise ValueError("n_jobs=0 has no meaning; use None or -1 for every core")
     if n_jobs is not None and n_jobs > 0:
         return int(n_jobs)
-    return max(1, _cores(os.getpid()) + 1 + int(n_jobs or -1))
+    return max(1, (usable or usable_threads()) + 1 + int(n_jobs or -1))
 
 
 def choose_backend(

@@ -3,11 +3,13 @@
 import sys
 import warnings
 
+import numpy as np
 import pytest
 
 import gputree as gt
 from gputree import backends
 from gputree.kernels.cuda import diagnosis
+from gputree.kernels.table import Table
 from growth_cases import assert_identical, estimator, table
 
 X, y = table("gini", 200)
@@ -123,19 +125,14 @@ def test_large_copies_under_a_per_thread_default_stream(emulator, monkeypatch, d
 
 def test_the_memory_plan_holds_under_another_allocator(emulator, monkeypatch):
     """Importing cuDF replaces CuPy's allocator."""
-    import cupy
-
-    def needed():
-        with pytest.raises(MemoryError, match="the table and one tree need") as refused:
-            estimator("gini", backend="cuda", memory_budget=250_000).fit(*table("gini", 2000))
-        return str(refused.value)
-
-    expected, other = needed(), object()
+    other = object()
     monkeypatch.setattr(emulator.settings, "allocator", other)
-    assert needed() == expected
-    before = cupy.get_default_memory_pool().used_bytes()
-    outside = cupy.zeros(1000)
-    assert cupy.get_default_memory_pool().used_bytes() < before + outside.nbytes
+    backend = backends.choose_backend("cuda", work=0, memory_budget=1_000_000)
+    with backend.running():
+        first = backend.load(Table((np.zeros((75_000, 1)),)))
+        with pytest.raises(MemoryError, match="only 400,000 bytes"):
+            backend.load(Table((np.zeros((first.n_rows, 1)),)))
+    assert emulator.settings.allocator is other
 
 
 @pytest.mark.parametrize("seed", [1, 2, 3])

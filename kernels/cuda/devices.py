@@ -12,6 +12,11 @@ import cupy as cp
 class Card(NamedTuple):
     name: str
     capability: tuple[int, int]
+    number: int
+
+    def __str__(self) -> str:
+        major, minor = self.capability
+        return f"GPU {self.number} ({self.name}, compute capability {major}.{minor})"
 
 
 def current() -> int:
@@ -20,7 +25,7 @@ def current() -> int:
 
 def card(device: int) -> Card:
     found = cp.cuda.runtime.getDeviceProperties(device)
-    return Card(found["name"].decode(), (found["major"], found["minor"]))
+    return Card(found["name"].decode(), (found["major"], found["minor"]), device)
 
 
 def driver_version() -> int:

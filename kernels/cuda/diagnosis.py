@@ -59,13 +59,12 @@ def _try_device(device: int) -> str | None:
     from gputree.kernels.cuda import devices
 
     try:
-        name, capability = devices.card(device)
+        card = devices.card(device)
     except RuntimeError as error:
         return _no_device(error)
-    card = f"GPU {device} ({name}, compute capability {capability[0]}.{capability[1]})"
-    if capability < OLDEST:
+    if card.capability < OLDEST:
         return f"{card} is not supported: gputree needs {OLDEST[0]}.{OLDEST[1]} or later."
-    if capability < OLDEST_FOR_CUDA_13 and devices.library_version() >= 13:
+    if card.capability < OLDEST_FOR_CUDA_13 and devices.library_version() >= 13:
         return f"CUDA 13 does not support {card}. {_advice(12)}"
     advice = _advice(min(devices.library_version(), devices.driver_version()))
     # Numba has a `numba.cuda` of its own, so importing that proves nothing.
