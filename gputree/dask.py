@@ -22,7 +22,7 @@ import numpy as np
 from sklearn.base import clone
 
 import gputree
-from gputree.backends import device_of, to_host
+from gputree.backends import device_of, thread_count, to_host
 from gputree.estimators.base import Plan, TreeModel
 from gputree.growth.recipe import Examples, Recipe
 from gputree.kernels.table import Table
@@ -154,7 +154,8 @@ def _grow_share(job: _Job, seeds: np.ndarray) -> _Grown:
             f"A worker has gputree {gputree.__version__}, and the client has {job.version}."
         )
     estimator: Any = copy.copy(job.estimator)
-    estimator.n_jobs = estimator.n_jobs or distributed.get_worker().state.nthreads
+    # Dask sets OMP_NUM_THREADS=1 on every worker, however many threads it has.
+    estimator.n_jobs = thread_count(estimator.n_jobs, distributed.get_worker().state.nthreads)
     estimator.verbose = 0  # the client shows the progress
     start = time.perf_counter()
     forest, backend = estimator._grow(job.examples, job.recipe, seeds)

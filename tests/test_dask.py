@@ -17,7 +17,7 @@ da = pytest.importorskip("dask.array")
 dd = pytest.importorskip("dask.dataframe")
 pd = pytest.importorskip("pandas")
 
-from gputree.dask import fit, predict  # noqa: E402
+from gputree.dask import _grow_share, _Job, fit, predict  # noqa: E402
 
 
 @pytest.fixture(scope="module")
@@ -162,3 +162,16 @@ def test_a_killed_worker_s_trees_are_grown_again(client):
     assert len(lost[0]) > 0
     assert victim not in client.nthreads()
     assert_same_model(estimator, clone(estimator).fit(X, y))
+
+
+@pytest.mark.parametrize(("n_jobs", "expected"), [(None, {1, 2}), (-1, {1, 2}), (3, {3})])
+def test_a_worker_fits_on_its_own_threads_under_omp_num_threads(client, n_jobs, expected):
+    class Counting:
+        def _grow(self, *_):
+            return self.n_jobs, os.environ["OMP_NUM_THREADS"]
+
+    estimator = Counting()
+    estimator.n_jobs = n_jobs
+    job = _Job(estimator, None, None, gt.__version__)
+    shares = [client.submit(_grow_share, job, [], workers=w, pure=False) for w in client.nthreads()]
+    assert {share.forest for share in client.gather(shares)} == expected
