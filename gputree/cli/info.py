@@ -3,30 +3,72 @@
 import platform
 from contextlib import suppress
 from importlib import metadata
+from typing import Annotated
+
+from typer import Exit, Option
 
 import gputree
-from gputree.cli.terminal import say, say_table
+from gputree.cli.terminal import remark, say, say_table
 
 _LIBRARIES = (
     "numpy numba scikit-learn duckdb pyarrow numba-cuda cupy cupy-cuda12x cupy-cuda13x distributed"
 )
 
 
-def info() -> None:
+def info(
+    check: Annotated[
+        bool,
+        Option("--check", help="Fit small trees on the GPU and the CPU, and compare the bits."),
+    ] = False,
+) -> None:
     """Print the versions, the backends that work here, and why any does not."""
-    from joblib import cpu_count
-
-    from gputree.backends import backend_problems
+    from gputree.backends import backend_problems, usable_threads
 
     versions = [("Python", platform.python_version())]
     for name in _LIBRARIES.split():
         with suppress(metadata.PackageNotFoundError):
             versions.append((name, metadata.version(name)))
-    say(f"gputree {gputree.__version__} on {platform.platform()}, {cpu_count()} usable cores\n")
+    say(
+        f"gputree {gputree.__version__} on {platform.platform()}, {usable_threads()} usable cores\n"
+    )
     say_table(("package", "version"), versions)
     say()
-    problems = backend_problems().items()
+    problems = backend_problems()
     say_table(
         ("backend", "status"),
-        [(name, f"unavailable: {problem}" if problem else "works") for name, problem in problems],
+        [(name, f"unavailable: {why}" if why else "works") for name, why in problems.items()],
     )
+    if not problems["cuda"]:
+        _describe_gpu()
+    if check and problems["cuda"]:
+        say("\nNothing was checked, because no GPU can train here.")
+        raise Exit(1)
+    if check and not _compare_backends():
+        raise Exit(1)
+
+
+def _describe_gpu() -> None:
+    from gputree.kernels.cuda import devices
+
+    say(f"\n{devices.card(devices.current())}, driver for CUDA {devices.driver_version()}")
+
+
+def _compare_backends() -> bool:
+    from gputree.cli.check import CASES, differences
+
+    remark("Checking. The first run compiles every kernel, which can take a few minutes.")
+    say()
+    wrong = 0
+    for case in CASES:
+        try:
+            names = differences(case)
+            outcome = f"DIFFERS in {', '.join(names)}" if names else "same"
+        except Exception as error:  # the report is for whatever goes wrong
+            outcome = f"FAILED with {type(error).__name__}: {' '.join(str(error).split())[:300]}"
+        wrong += outcome != "same"
+        say(f"  {', '.join([case.name, *case.traits]):<34}{outcome}")
+    if wrong:
+        say(f"\n{wrong} of {len(CASES)} fits went wrong. Please put this report in a bug report.")
+    else:
+        say(f"\nAll {len(CASES)} fits are the same on the GPU and the CPU, bit for bit.")
+    return not wrong

@@ -128,9 +128,9 @@ def test_a_table_that_cannot_fit_is_refused_before_any_work(emulator, monkeypatc
 
 @functools.cache
 def run_every_kernel():
-    from benchmarks import every_kernel
+    from gputree.cli import run
 
-    every_kernel.main()
+    assert run(["info", "--check"]) == 0
 
 
 @pytest.fixture
