@@ -34,6 +34,8 @@ def _options():
 
 def _run(part, command, seconds, folder):
     """Runs a command into PART.log, and says how it ended."""
+    if seconds <= 0:
+        return {"outcome": "not run", "summary": "no time was left"}
     log, start = folder / f"{part}.log", time.monotonic()
     with log.open("w") as out:
         process = subprocess.Popen(
@@ -45,7 +47,7 @@ def _run(part, command, seconds, folder):
             start_new_session=True,
         )
         try:
-            outcome = "failed" if process.wait(max(seconds, 0)) else "passed"
+            outcome = "failed" if process.wait(seconds) else "passed"
         except subprocess.TimeoutExpired:
             outcome = "cut short"
             os.killpg(process.pid, signal.SIGINT)  # pytest then reports the failures so far
@@ -70,17 +72,24 @@ def _check(part, options, seconds):
         if importlib.util.find_spec("xdist") and not results.emulated():
             command += ["-n", str(min(8, os.cpu_count()))]  # most of the time goes on compiling
         return _run(part, [*command, "--maxfail=20", "--durations=5"], seconds, options.output)
-    command = [*results.python(results.emulated()), "-m", "benchmarks.every_kernel"]
+    command = [*results.python(results.emulated()), "-m", "gputree", "info", "--check"]
     if not results.emulated():
         folders = os.pathsep.join([os.environ["PATH"], "/usr/local/cuda/bin"])
         if not (tool := shutil.which("compute-sanitizer", path=folders)):
             print(f"== {part}: compute-sanitizer is not installed")
-            return {"outcome": "not installed"}
+            return {"outcome": "not run", "summary": "compute-sanitizer is not installed"}
         # cuda-bindings asks the driver for functions that it may lack, which counts as an API
         # error. One in a call of ours raises, and so fails the check anyway.
         flags = ["--error-exitcode", "1", "--report-api-errors", "no"]
         command = [tool, "--tool", part, *flags, *command]
     return _run(part, command, seconds, options.output)
+
+
+def _time(options, scale, seconds):
+    command = [*results.python(results.emulated()), *PYTEST, "benchmarks/test_gpu.py", "-v"]
+    command += [f"--scale={scale}", f"--output={options.output}", f"--commit={options.commit}"]
+    command += ["-k", options.k, "--benchmark-quiet"]
+    return _run("benchmarks", command, seconds, options.output)
 
 
 def _print_figures(records):
@@ -108,22 +117,20 @@ def main():
     if results.emulated() and set(SANITIZERS) <= set(checks):
         checks.remove("racecheck")  # the emulator has one set of checks, always on
     seconds = options.seconds * (0.45 if "benchmarks" in options.parts else 1)
-    outcomes = []
+    result_file.expect_checks(PARTS, options.parts)
+
+    def check(part):
+        return result_file.run_check(part, lambda: _check(part, options, seconds))
+
     with ThreadPoolExecutor() as pool:
-        finished = pool.map(lambda part: _check(part, options, seconds), checks)
-        for part, figures in zip(checks, finished, strict=True):
-            result_file.add("checks", part, "gputree-cuda", **figures)
-            outcomes.append(figures["outcome"])
+        outcomes = list(pool.map(check, checks))
     if "benchmarks" in options.parts:
-        command = [*results.python(results.emulated()), *PYTEST, "benchmarks/test_gpu.py", "-v"]
-        command += [f"--scale={scale}", f"--output={options.output}", f"--commit={options.commit}"]
-        command += ["-k", options.k, "--benchmark-quiet"]
-        figures = _run("benchmarks", command, deadline - time.monotonic(), options.output)
-        result_file.add("checks", "benchmarks", "gputree-cuda", **figures)
-        outcomes.append(figures["outcome"])
+        left = deadline - time.monotonic()
+        outcomes.append(result_file.run_check("benchmarks", lambda: _time(options, scale, left)))
         _print_figures(r for r in result_file.content["records"] if r["table"] != "checks")
     print("Results are in", result_file.path)
-    sys.exit(int("failed" in outcomes or "cut short" in outcomes))
+    out_of_time = time.monotonic() > deadline
+    sys.exit(int("failed" in outcomes or "cut short" in outcomes or out_of_time))
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ import platform
 import re
 import subprocess
 import sys
+import threading
 from importlib import metadata
 from pathlib import Path
 
@@ -81,8 +82,31 @@ class ResultFile:
         suffix = "-emulated" if emulated() else "" if scale == 1 else "-rehearsal"
         self.path, self.revision = Path(folder, f"{device}{suffix}.json"), revision or commit()
         self.content = {**setup, "versions": dict(sorted(versions.items())), "records": []}
+        self._lock = threading.Lock()
 
     def add(self, table, job, library, **figures):
         record = {"table": table, "job": job, "library": library, **figures}
         record["commit"] = self.revision
-        self.content = merge(self.path, {**self.content, "records": [record]})
+        self._merge([record])
+
+    def _merge(self, records):
+        with self._lock:
+            self.content = merge(self.path, {**self.content, "records": records})
+
+    def expect_checks(self, parts, asked):
+        """A part is "not run" until it starts. One not asked for keeps its earlier record."""
+        self._merge([])
+        known = {record["job"] for record in self.content["records"] if record["table"] == "checks"}
+        for part in parts:
+            if part in asked or part not in known:
+                self._add_check(part, outcome="not run")
+
+    def run_check(self, part, work):
+        """A part is "cut short" until it ends, so a run that is killed leaves the truth."""
+        self._add_check(part, outcome="cut short")
+        figures = work()
+        self._add_check(part, **figures)
+        return figures["outcome"]
+
+    def _add_check(self, part, **figures):
+        self.add("checks", part, "gputree-cuda", **figures)

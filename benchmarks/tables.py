@@ -150,9 +150,8 @@ def stages(content, table):
 
 def checks(content, table):
     records = [record for record in content["records"] if record["table"] == table]
-    return _markdown(
-        [{"check": r["job"], "outcome": r["outcome"], "summary": r.get("summary")} for r in records]
-    )
+    columns = ("outcome", "summary", "commit")
+    return _markdown([{"check": r["job"]} | {c: r.get(c) for c in columns} for r in records])
 
 
 def machine(content, table):

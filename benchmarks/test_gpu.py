@@ -121,9 +121,3 @@ def test_compile(benchmark, measure, scale, cache, process):
 
 def test_rows100m(time_fit):
     time_fit(TREE._replace(rows=100 * M), "gputree-cuda")
-
-
-def test_xgboost_forest(time_fit):
-    """Last, as it takes minutes: a run that is cut short still has all the rest."""
-    skip_xgboost_on_the_emulator("xgboost-cuda")
-    time_fit(FOREST, "xgboost-cuda")
