@@ -2,14 +2,20 @@
 
 It follows a tree's splits itself, and at each node tries every threshold of every feature. Judging
 a tree node by node, and not growing a second one, leaves ties free to fall either way.
+
+A set of levels is judged against every other set of its feature. It loses what it would explain by
+chance when features compete, so no threshold is faulted for being worse than a set.
 """
 
 import math
 
 import numpy as np
+import pandas as pd
 
 REGRESSION = ("squared_error", "poisson")
 ROUNDING = 1e-9  # as a share of a node's own impurity
+MOST_TRIED = 12  # levels in a node, of which every set is tried
+MOST_UNGROUPED = 255  # levels in a column
 
 
 def _x_log(x, y):
@@ -68,7 +74,7 @@ def merits(criterion, y, w, lefts):
 
 def candidates(X):
     """Every split by one threshold, with missing values on either side, as masks of the left."""
-    masks = []
+    masks = [np.zeros((0, len(X)), bool)]
     for column in X.T:
         missing = np.isnan(column)
         below = column <= np.unique(column[~missing])[:, None]
@@ -77,27 +83,40 @@ def candidates(X):
     return masks[masks.any(1) & ~masks.all(1)]
 
 
-def goes_left(tree, node, X):
+def set_candidates(column):
+    """Every split in two of the levels, missing among them, as masks; none if they are too many."""
+    levels, codes = np.unique(column, return_inverse=True)
+    sets = np.arange(1, 2 ** (len(levels) - 1) if len(levels) <= MOST_TRIED else 0)
+    return sets[:, None] >> codes & 1 == 1
+
+
+def left_levels(model, node):
+    """The levels that a set split sends left. Nothing else here reads what is not public."""
+    return model._schema.column(model.tree_.feature[node]).levels_in(model._forest.sets[node])
+
+
+def goes_left(tree, node, X, sets=()):
+    """`sets` has, for each set split, the values of `X` that go left."""
     column = X[:, tree.feature[node]].astype(float)
-    missing_left = bool(tree.missing_go_to_left[node])
-    return np.where(np.isnan(column), missing_left, column <= tree.threshold[node])
+    left = np.isin(column, sets[node]) if node in sets else column <= tree.threshold[node]
+    return np.where(np.isnan(column), bool(tree.missing_go_to_left[node]), left)
 
 
-def walk(tree, X, rows):
+def walk(tree, X, rows, sets=()):
     """(node, depth, its rows, the mask of those that go left or None at a leaf), for every node."""
     stack = [(0, 0, rows)]
     while stack:
         node, depth, rows = stack.pop()
-        left = goes_left(tree, node, X[rows]) if tree.children_left[node] >= 0 else None
+        left = goes_left(tree, node, X[rows], sets) if tree.children_left[node] >= 0 else None
         yield node, depth, rows, left
         if left is not None:
             stack.append((tree.children_right[node], depth + 1, rows[~left]))
             stack.append((tree.children_left[node], depth + 1, rows[left]))
 
 
-def apply(tree, X):
+def apply(tree, X, sets=()):
     leaves = np.empty(len(X), int)
-    for node, _, rows, _ in walk(tree, X, np.arange(len(X))):
+    for node, _, rows, _ in walk(tree, X, np.arange(len(X)), sets):
         leaves[rows] = node
     return leaves
 
@@ -107,12 +126,45 @@ class Judge:
 
     def __init__(self, model, X, y, w=None):
         self.tree, self.asked, self.criterion = model.tree_, model.get_params(), model.criterion
-        self.X, self.y = np.asarray(X, float), np.reshape(y, (len(X), -1))
+        self.y = np.reshape(y, (len(X), -1))
         self.w = np.ones(len(X)) if w is None else np.asarray(w, float)
         if self.criterion not in REGRESSION:
             self.y = np.transpose([np.unique(c, return_inverse=True)[1] for c in self.y.T])
-        self.nodes = list(walk(self.tree, self.X, np.flatnonzero(self.w)))
+        mask = getattr(model, "is_categorical_", None)
+        self.levels = {
+            feature: pd.Index(pd.DataFrame(X).iloc[self.w > 0, feature].dropna().unique().tolist())
+            for feature in ([] if mask is None else np.flatnonzero(mask))
+        }
+        self.sets = {
+            node: self.levels[feature].get_indexer(left_levels(model, node))
+            for node, feature in enumerate(self.tree.feature)
+            if feature in self.levels
+        }
+        self.X = self._numbers(X)
+        self.ordered = np.delete(self.X, list(self.levels), axis=1)
+        self.nodes = list(walk(self.tree, self.X, np.flatnonzero(self.w), self.sets))
+        self.best_sets = 0  # how many `check_splits` has found to be the best
         assert len(self.nodes) == self.tree.node_count
+
+    def _numbers(self, X):
+        """Each level as its number. One that training did not see is missing."""
+        if not self.levels:
+            return np.asarray(X, float)
+        columns = [column for _, column in pd.DataFrame(X).items()]
+        for feature, levels in self.levels.items():
+            numbers = levels.get_indexer(columns[feature].astype(object))
+            columns[feature] = np.where(numbers < 0, np.nan, numbers)
+        return np.array(columns, float).T
+
+    def apply(self, X):
+        """The leaf of each row of any table."""
+        return apply(self.tree, self._numbers(X), self.sets)
+
+    def _sets_on_offer(self, rows, feature):
+        """The merits of a feature's sets; none where grouping or a limit rules some out."""
+        found = self._allowed(rows, set_candidates(self.X[rows, feature]))
+        free = len(self.levels[feature]) <= MOST_UNGROUPED and np.isfinite(found).all()
+        return found if free else found[:0]
 
     def _allowed(self, rows, lefts):
         """The merits of masks, or -inf for those that a limit on leaves forbids."""
@@ -160,17 +212,42 @@ class Judge:
                 assert self._margin(rows, left) >= -self._slack(rows), (
                     f"node {node} gains too little"
                 )
+            if node in self.sets:
+                self._check_absent_levels(node, rows, left)
         return self
+
+    def _check_absent_levels(self, node, rows, left):
+        """Levels with no rows in a node join its heavier side."""
+        feature, w = self.tree.feature[node], self.w[rows]
+        lead, n_levels = w[left].sum() - w[~left].sum(), len(self.levels[feature])
+        if abs(lead) > ROUNDING * w.sum() and n_levels <= MOST_UNGROUPED:
+            absent = np.setdiff1d(np.arange(n_levels), self.X[rows, feature])
+            sides = np.isin(absent, self.sets[node])
+            assert (sides == (lead > 0)).all(), f"node {node} sends absent levels the lighter way"
+
+    def _check_set(self, node, rows, taken):
+        """The best set is promised for one output with two classes or numbers."""
+        y = self.y[rows]
+        if y.shape[1] == 1 and (self.criterion in REGRESSION or len(np.unique(y)) == 2):
+            found = self._sets_on_offer(rows, self.tree.feature[node])
+            best = found.max(initial=-np.inf)
+            assert taken >= best - self._slack(rows), f"node {node}: took set {taken}, not {best}"
+            self.best_sets += len(found) > 0
 
     def check_splits(self, every_feature=True):
         """Each split is the best there is, or the best on its feature, and lies midway."""
         for node, _, rows, left in self.nodes:
             if left is None:
                 continue
-            column = self.X[rows, self.tree.feature[node]]
-            rivals = candidates(self.X[rows] if every_feature else column[:, None])
-            best, taken = self._allowed(rows, rivals).max(), self._allowed(rows, left[None])[0]
-            assert taken >= best - self._slack(rows), f"node {node}: took {taken}, not {best}"
+            column, by_set = self.X[rows, self.tree.feature[node]], node in self.sets
+            taken = self._allowed(rows, left[None])[0]
+            if every_feature or not by_set:
+                rivals = candidates(self.ordered[rows] if every_feature else column[:, None])
+                best = self._allowed(rows, rivals).max(initial=-np.inf)
+                assert taken >= best - self._slack(rows), f"node {node}: took {taken}, not {best}"
+            if by_set:
+                self._check_set(node, rows, taken)
+                continue
             below, above = (column[side & ~np.isnan(column)] for side in (left, ~left))
             if len(below) and len(above):
                 midway = below.max() / 2 + above.min() / 2
@@ -185,7 +262,9 @@ class Judge:
         for node, depth, rows in leaves if len(leaves) != self.asked["max_leaf_nodes"] else []:
             if not self._may_split(depth, rows):
                 continue
-            rivals = candidates(self.X[rows])
+            if any(len(self._sets_on_offer(rows, feature)) for feature in self.levels):
+                assert self.asked["min_impurity_decrease"] > 0, f"leaf {node} has a set to split by"
+            rivals = candidates(self.ordered[rows])
             found = self._allowed(rows, rivals)
             if np.isfinite(found).any():
                 assert self.asked["min_impurity_decrease"] > 0, f"leaf {node} can be split"
