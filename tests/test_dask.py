@@ -139,6 +139,19 @@ def test_train_with_a_scheduler(client, frame, tmp_path, monkeypatch):
     assert_same_model(gt.load("shared.gputree"), gt.load("local.gputree"))
 
 
+@pytest.mark.parametrize(("n_jobs", "expected"), [(None, {1, 2}), (-1, {1, 2}), (3, {3})])
+def test_a_worker_fits_on_its_own_threads_under_omp_num_threads(client, n_jobs, expected):
+    class Counting:
+        def _grow(self, *_):
+            return self.n_jobs, os.environ["OMP_NUM_THREADS"]
+
+    estimator = Counting()
+    estimator.n_jobs = n_jobs
+    job = _Job(estimator, None, None, gt.__version__)
+    shares = [client.submit(_grow_share, job, [], workers=w, pure=False) for w in client.nthreads()]
+    assert {share.forest for share in client.gather(shares)} == expected
+
+
 def test_a_killed_worker_s_trees_are_grown_again(client):
     X, y = make_table(20_000, 10)
     estimator = gt.RandomForestClassifier(40, random_state=0, oob_score=True)
@@ -162,16 +175,3 @@ def test_a_killed_worker_s_trees_are_grown_again(client):
     assert len(lost[0]) > 0
     assert victim not in client.nthreads()
     assert_same_model(estimator, clone(estimator).fit(X, y))
-
-
-@pytest.mark.parametrize(("n_jobs", "expected"), [(None, {1, 2}), (-1, {1, 2}), (3, {3})])
-def test_a_worker_fits_on_its_own_threads_under_omp_num_threads(client, n_jobs, expected):
-    class Counting:
-        def _grow(self, *_):
-            return self.n_jobs, os.environ["OMP_NUM_THREADS"]
-
-    estimator = Counting()
-    estimator.n_jobs = n_jobs
-    job = _Job(estimator, None, None, gt.__version__)
-    shares = [client.submit(_grow_share, job, [], workers=w, pure=False) for w in client.nthreads()]
-    assert {share.forest for share in client.gather(shares)} == expected
