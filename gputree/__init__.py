@@ -6,7 +6,7 @@ import concurrent.futures.thread  # noqa: F401
 import importlib
 from typing import Any
 
-__version__ = "0.1.0"
+from gputree.version import __version__ as __version__
 
 # Each public name and its module, which is imported on first use: scikit-learn and Numba take a
 # second or two to load, and `gputree --help` needs neither.
@@ -23,7 +23,7 @@ _HOMES = {
     "export_text": "export.text",
     "impurity": "measures",
     "information_gain": "measures",
-    "load": "model_file",
+    "load": "estimators.loading",
     "plot_tree": "export.plot",
 }
 __all__ = sorted(_HOMES)

@@ -1,11 +1,9 @@
 """Output files, which appear whole or not at all."""
 
 import os
-import shutil
 import sys
-import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
+from gputree.atomic import replacing
 from gputree.cli.source import PARQUET_SUFFIXES
 
 # What a spreadsheet would run. A plain number or a lone sign is not, and stays as it is.
@@ -33,18 +32,6 @@ def check_output(path: Path, *inputs: Path) -> None:
         raise FileNotFoundError(f"Cannot write {path}: its folder does not exist.")
     if not os.access(folder, os.W_OK) or (path.exists() and not os.access(path, os.W_OK)):
         raise PermissionError(f"Cannot write {path}: permission denied.")
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A path to write, with the same name, which takes `path`'s place if the block succeeds."""
-    destination = path.resolve()
-    with tempfile.TemporaryDirectory(prefix=".gputree-", dir=destination.parent) as folder:
-        draft = Path(folder, path.name)
-        yield draft
-        if destination.exists():
-            shutil.copymode(destination, draft)
-        draft.replace(destination)
 
 
 def write_tables(tables: Iterable[pa.Table], path: Path | None) -> int:

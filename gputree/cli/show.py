@@ -8,8 +8,9 @@ from typing import Annotated, Any
 from typer import Option
 
 import gputree as gt
+from gputree.atomic import replacing
 from gputree.cli import models, options
-from gputree.cli.output import check_output, replacing
+from gputree.cli.output import check_output
 from gputree.cli.terminal import say, say_table
 
 _DRAWINGS = (".svg", ".png", ".pdf")

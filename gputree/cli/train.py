@@ -11,7 +11,7 @@ from typer import Option
 
 import gputree as gt
 from gputree.cli import models, options
-from gputree.cli.output import check_output, replacing
+from gputree.cli.output import check_output
 from gputree.cli.source import Source, Spelling
 from gputree.cli.terminal import progress, say, say_table
 from gputree.cli.training_table import Choices, TrainingTable, read_training_table
@@ -86,8 +86,8 @@ def train(
         ).set_params(max_bins=max_bins or None)
         verdict = _fit_and_score(estimator, table, client, score)
 
-    with progress("Saving"), replacing(output) as draft:
-        estimator.save(draft)
+    with progress("Saving"):
+        estimator.save(output)
     if verdict:
         say(verdict)
     models.say_importances(estimator)

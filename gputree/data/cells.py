@@ -1,20 +1,16 @@
 """One column's cells, freed of their container: ordered numbers, or codes into distinct values."""
 
 import datetime as dt
-import numbers
 from collections.abc import Sequence
-from decimal import Decimal
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gputree.backends import array_module
 from gputree.data.schema import BOOLEAN, DATE, DURATION, EPOCH, NUMBER
+from gputree.data.values import MICROSECOND, TEXT, kind_of, not_a_cell, plain_values
 from gputree.kernels.table import Array
 
-BLANK = "blank"  # the kind of a column with no value, which suits every other kind
-TEXT = "text"
-_MICROSECOND = dt.timedelta(microseconds=1)
 _IN_A_MICROSECOND = {"ns": 10**3, "ps": 10**6, "fs": 10**9, "as": 10**12}
 _COUNTED_SPAN = 2**16  # integers within this range are counted, not sorted
 _SAMPLE = 2**14
@@ -91,7 +87,7 @@ def code_array(array: Array) -> Coded:
         try:
             index = {value: code for code, value in enumerate(dict.fromkeys(items))}
         except TypeError as error:
-            raise _not_a_cell(str(error)) from None
+            raise not_a_cell(str(error)) from None
         return Coded(np.fromiter(map(index.__getitem__, items), np.intp, len(items)), list(index))
     values, codes = distinct(array)
     return Coded(codes, list(values) if values.dtype.kind in "mM" else values.tolist())
@@ -129,68 +125,13 @@ def _count_integers(array: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
     return values[used], (np.cumsum(used, dtype=np.int32) - 1).take(codes)
 
 
-def is_missing(value: Any) -> bool:
-    """None, any NaN or NaT, and pandas' NA."""
-    return value is None or type(value).__name__ == "NAType" or bool(value != value)
-
-
-def plain(value: Any) -> Any:
-    """The one Python value that stands for this cell, whichever container it came from."""
-    if type(value) in (str, int, bool, bytes):
-        return value
-    if is_missing(value):
-        return None
-    if isinstance(value, (np.datetime64, np.timedelta64)):
-        return value.astype(f"{value.dtype.kind}8[us]").item()
-    if isinstance(value, (np.bool_, np.str_, np.bytes_)):
-        return value.item()
-    if isinstance(value, (numbers.Real, Decimal)):
-        whole = isinstance(value, numbers.Integral) or float(value).is_integer()
-        return int(value) if whole else float(value)  # type: ignore[arg-type]
-    if type(value).__name__ == "Period":
-        value = value.start_time
-    if isinstance(value, dt.datetime):
-        naive = dt.datetime.combine(value.date(), value.time())
-        return naive - (value.utcoffset() or dt.timedelta())
-    if isinstance(value, dt.date):
-        return dt.datetime.combine(value, dt.time())
-    if isinstance(value, dt.time):
-        return dt.datetime.combine(EPOCH, value, None) - EPOCH
-    if isinstance(value, dt.timedelta):
-        return _MICROSECOND * (value // _MICROSECOND)
-    if isinstance(value, str):
-        return str.__str__(value)
-    if isinstance(value, numbers.Complex) or type(value).__repr__ is object.__repr__:
-        raise _not_a_cell(f"a {type(value).__name__}")
-    return str(value)  # intervals, enum members, UUIDs, tuples
-
-
-def plain_values(values: Sequence[Any]) -> Sequence[Any]:
-    return values if set(map(type, values)) <= {str, int} else list(map(plain, values))
-
-
-def kind_of(types: set[type]) -> str:
-    """The kind of a column whose plain values have these types."""
-    types = types - {type(None)}
-    for kind, allowed in (
-        (BLANK, set()),
-        (BOOLEAN, {bool}),
-        (NUMBER, {bool, int, float}),
-        (DATE, {dt.datetime}),
-        (DURATION, {dt.timedelta}),
-    ):
-        if types <= allowed:
-            return kind
-    return TEXT
-
-
 def put_in_order(cells: Coded) -> Ordered:
     """Coded numbers, dates or durations as what they stand for. Text must spell numbers."""
     values = plain_values(cells.values)
     kind = kind_of(set(map(type, values)))
     if kind in (DATE, DURATION):
         origin = EPOCH if kind == DATE else dt.timedelta()
-        values = [None if value is None else (value - origin) // _MICROSECOND for value in values]
+        values = [None if value is None else (value - origin) // MICROSECOND for value in values]
     try:
         lookup = np.array([*values, None], object).astype(np.float64)
     except (TypeError, ValueError, OverflowError) as error:
@@ -199,7 +140,3 @@ def put_in_order(cells: Coded) -> Ordered:
             "or make it one of the categorical_features when you fit"
         ) from None
     return Ordered(NUMBER if kind == TEXT else kind, lookup.take(cells.codes))
-
-
-def _not_a_cell(found: str) -> TypeError:
-    return TypeError(f"each argument must be a string, a date or a real number; found {found}")

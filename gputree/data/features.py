@@ -8,16 +8,7 @@ from typing import Any
 import numpy as np
 
 from gputree.backends import array_module, to_host
-from gputree.data.cells import (
-    BLANK,
-    TEXT,
-    Cells,
-    Coded,
-    Ordered,
-    kind_of,
-    plain_values,
-    put_in_order,
-)
+from gputree.data.cells import Cells, Coded, Ordered, put_in_order
 from gputree.data.grouping import LevelTargets, group_levels, groups_without_own_target
 from gputree.data.precision import (
     blocks_by_first_feature,
@@ -26,6 +17,7 @@ from gputree.data.precision import (
 )
 from gputree.data.schema import BOOLEAN, CATEGORY, NUMBER, Column, Schema
 from gputree.data.sources import Source, code_column
+from gputree.data.values import BLANK, TEXT, kind_of, plain_values
 from gputree.kernels.table import MAX_GROUPS, Array, Table
 
 MAX_LEVELS = 2**24

@@ -13,9 +13,6 @@ from typing import Any
 
 import numpy as np
 
-from gputree.data.literals import from_bytes, objects, to_bytes
-from gputree.kernels.table import MAX_FEATURES, MAX_GROUPS
-
 NUMBER, BOOLEAN, DATE, DURATION, CATEGORY = KINDS = (
     "number",
     "boolean",
@@ -24,6 +21,14 @@ NUMBER, BOOLEAN, DATE, DURATION, CATEGORY = KINDS = (
     "category",
 )
 EPOCH = dt.datetime(1970, 1, 1)
+
+
+def find_zone(name: str) -> dt.tzinfo | None:
+    """None for a bare offset, and for a zone that this machine lacks."""
+    try:
+        return zoneinfo.ZoneInfo(name)
+    except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
+        return None
 
 
 class _Fields:
@@ -74,10 +79,7 @@ class Column(_Fields):
         if self.zone is None:
             return str(EPOCH + span).removesuffix(" 00:00:00")
         moment = (EPOCH + span).replace(tzinfo=dt.UTC)
-        try:
-            return str(moment.astimezone(zoneinfo.ZoneInfo(self.zone)))
-        except (zoneinfo.ZoneInfoNotFoundError, ValueError):  # a bare offset
-            return str(moment)
+        return str(moment.astimezone(find_zone(self.zone) or dt.UTC))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -121,62 +123,3 @@ class Schema(_Fields):
             return schema.n_features, schema.names, typed, [c.tolist() for c in schema.classes]
 
         return meaning(self) == meaning(other)
-
-    def pack(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        """The schema as strict JSON and arrays of plain numbers."""
-        arrays = {f"classes.{k}": to_bytes(list(labels)) for k, labels in enumerate(self.classes)}
-        for feature, column in self.categorical.items():
-            arrays[f"levels.{feature}"] = to_bytes(column.levels)
-            arrays[f"groups.{feature}"] = column.groups
-        header = {
-            "n_features": self.n_features,
-            "names": None if self.names is None else list(self.names),
-            "typed": [[f, c.kind, c.leak, c.zone] for f, c in self.typed.items()],
-            "dtype_runs": [list(run) for run in self.dtype_runs],
-            "from_frame": self.from_frame,
-            "blurred": list(self.blurred),
-            "label_dtypes": [
-                "T" if labels.dtype.kind == "T" else labels.dtype.str for labels in self.classes
-            ],
-        }
-        return header, arrays
-
-    @classmethod
-    def unpack(cls, header: dict[str, Any], arrays: dict[str, np.ndarray]) -> "Schema":
-        """Undo `pack`. Raises ValueError where the parts do not agree."""
-        n_features, names = header["n_features"], header["names"]
-        if not 0 < n_features <= MAX_FEATURES or (names is not None and len(names) != n_features):
-            raise ValueError("the schema's names do not match its number of features")
-        typed = {}
-        for feature, kind, leak, zone in header["typed"]:
-            if kind not in KINDS or not 0 <= feature < n_features:
-                raise ValueError(f"the schema has no place for a {kind} as feature {feature}")
-            column = Column(names and names[feature], kind, leak=float(leak), zone=zone)
-            if kind == CATEGORY:
-                levels, groups = (
-                    from_bytes(arrays[f"levels.{feature}"]),
-                    arrays[f"groups.{feature}"],
-                )
-                column = dataclasses.replace(column, levels=levels, groups=groups)
-                fits = groups.dtype == np.uint8 and groups.shape == (len(levels),)
-                if not fits or column.n_groups > MAX_GROUPS:
-                    raise ValueError(f"the groups of feature {feature} do not match its levels")
-            typed[feature] = column
-        classes = tuple(
-            _labels(from_bytes(arrays[f"classes.{k}"]), np.dtype(dtype))
-            for k, dtype in enumerate(header["label_dtypes"])
-        )
-        runs = tuple((count, name) for count, name in header["dtype_runs"])
-        if runs and (sum(count for count, _ in runs) != n_features or min(runs)[0] < 1):
-            raise ValueError("the schema's dtypes do not match its number of features")
-        origin = runs, header["from_frame"], tuple(header.get("blurred", ()))
-        return cls(n_features, names and tuple(names), typed, classes, *origin)
-
-
-def _labels(values: list[Any], dtype: np.dtype) -> np.ndarray:
-    if dtype.kind == "O":
-        return objects(values)
-    if dtype.kind == "V":
-        raise ValueError(f"labels cannot have the dtype {dtype}")
-    # Text takes its width from the labels, so a file cannot ask for more memory than it holds.
-    return np.array(values, dtype.kind if dtype.kind in "US" else dtype)

@@ -10,8 +10,8 @@ import narwhals as nw
 import numpy as np
 
 from gputree.data.cells import Cells, Coded, Ordered, code_array, read_array
-from gputree.data.literals import objects
 from gputree.data.schema import BOOLEAN, NUMBER
+from gputree.data.values import objects
 
 _SHORT = 128  # cells; up to here a dict is quicker than starting a library's own machinery
 

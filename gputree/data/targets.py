@@ -8,20 +8,10 @@ import numpy as np
 from scipy import sparse
 
 from gputree.backends import array_module, to_host
-from gputree.data.cells import (
-    BLANK,
-    TEXT,
-    Coded,
-    distinct,
-    is_missing,
-    kind_of,
-    plain,
-    plain_values,
-    put_in_order,
-)
-from gputree.data.literals import objects
+from gputree.data.cells import Coded, distinct, put_in_order
 from gputree.data.schema import BOOLEAN, NUMBER
 from gputree.data.sources import as_column, as_frame, code_column, read_column
+from gputree.data.values import BLANK, TEXT, is_missing, kind_of, objects, plain, plain_values
 from gputree.kernels.table import MAX_CLASSES, Array
 
 _NUMBERS = {bool, int, float, *(np.dtype(code).type for code in "?bhilqBHILQfd")}

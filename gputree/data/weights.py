@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from gputree.backends import to_host
-from gputree.data.cells import plain, plain_values
 from gputree.data.sources import as_array
+from gputree.data.values import plain, plain_values
 
 
 def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:

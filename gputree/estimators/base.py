@@ -30,7 +30,7 @@ from gputree.data.schema import Schema
 from gputree.data.sources import Source, open_table
 from gputree.data.weights import read_weights
 from gputree.estimators.parameters import check_parameters, make_recipe
-from gputree.estimators.state import Fitted
+from gputree.fitted import Fitted
 from gputree.growth.builder import grow_forest
 from gputree.growth.recipe import Categories, Examples, Recipe
 from gputree.kernels.table import Array, Table
@@ -97,9 +97,17 @@ class TreeModel(MultiOutputMixin, BaseEstimator):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a model file, which `gputree.load` reads without running any of its content."""
-        from gputree.model_file import save
+        from gputree import model_file
 
-        save(self, path)
+        fitted = self._fitted
+        own = (kind for kind in type(self).__mro__ if kind.__module__.startswith("gputree."))
+        kind: Any = next(own)  # a user's subclass is saved as the estimator that it extends
+        parameters = {name: getattr(self, name) for name in kind._get_param_names()}
+        if isinstance(self.random_state, np.random.RandomState | np.random.Generator):
+            parameters["random_state"] = None  # the seeds that it gave are stored
+        if callable(parameters.get("oob_score")):
+            parameters["oob_score"] = True  # as is the score that it gave
+        model_file.write(model_file.Contents(kind.__name__, parameters, fitted), path)
 
     def to_sklearn(self) -> Any:
         """The same model as a scikit-learn estimator."""

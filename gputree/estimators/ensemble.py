@@ -11,7 +11,7 @@ from gputree.data.features import without_own_targets
 from gputree.estimators.base import Plan, TreeModel
 from gputree.estimators.parameters import is_whole
 from gputree.estimators.seeds import draw_seeds
-from gputree.estimators.state import Fitted, Sampling
+from gputree.fitted import Fitted, Sampling
 from gputree.growth.recipe import Examples, Recipe
 from gputree.growth.sampling import drawn_rows, out_of_bag
 from gputree.kernels.criteria import CRITERIA

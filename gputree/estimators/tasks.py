@@ -18,7 +18,7 @@ from gputree.data.targets import (
 )
 from gputree.data.weights import read_weights, weigh_classes
 from gputree.estimators.base import TreeModel
-from gputree.estimators.state import Fitted
+from gputree.fitted import Fitted
 from gputree.kernels.table import Array
 
 Targets = tuple[tuple[np.ndarray, ...], np.ndarray, np.ndarray | None]  # classes, targets, weights

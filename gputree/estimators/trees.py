@@ -13,8 +13,8 @@ from gputree.data.weights import read_weights
 from gputree.estimators.base import TreeModel
 from gputree.estimators.parameters import check_parameter, document, is_whole
 from gputree.estimators.seeds import draw_seeds
-from gputree.estimators.state import Fitted
 from gputree.estimators.tasks import Classifier, Regressor
+from gputree.fitted import Fitted
 from gputree.kernels.table import Array
 
 

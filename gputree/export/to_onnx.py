@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-import gputree
 from gputree.data.schema import CATEGORY, DATE, DURATION, EPOCH, Column, Schema
 from gputree.model.forest import Forest
+from gputree.version import __version__
 
 try:
     import onnx
@@ -241,5 +241,5 @@ def to_onnx(estimator: Any) -> onnx.ModelProto:
         ir_version=10,
         opset_imports=[helper.make_opsetid("", 21), helper.make_opsetid(_ML, 5)],
         producer_name="gputree",
-        producer_version=gputree.__version__,
+        producer_version=__version__,
     )

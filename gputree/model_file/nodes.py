@@ -5,18 +5,19 @@ set of whole trees, and no file can describe a cycle or a child outside its tree
 """
 
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 
 from gputree.kernels import routing
 from gputree.kernels.cpu.compiler import kernel
+from gputree.kernels.cpu.threads import Threads
 from gputree.kernels.table import MAX_CLASSES, MAX_FEATURES, MAX_GROUPS, MAX_ROWS
 from gputree.model.forest import Forest
+from gputree.model_file.checks import require
 
-SPLIT, MISSING_LEFT, CATEGORICAL = 1, 2, 4  # the bits of a node's kind; a leaf's is 0
-_BLOCK = 256  # nodes
+_SPLIT_BIT, _MISSING_LEFT_BIT, _BY_SET_BIT = 1, 2, 4  # of a node's kind; 0 is a leaf
+_RUN = 256  # nodes
 _UNSIGNED = ("uint8", "uint16", "uint32")
 _LAYOUT = {  # dimensions and types
     "kinds": (1, ("uint8",)),
@@ -43,9 +44,9 @@ def _pack_splits(
     for node in range(_u(len(kinds))):
         link = splits[node, 1]
         kinds[node] = (
-            SPLIT * (link != 0)
-            + MISSING_LEFT * routing.sends_missing_left(link)
-            + CATEGORICAL * routing.is_categorical(link)
+            _SPLIT_BIT * (link != 0)
+            + _MISSING_LEFT_BIT * routing.sends_missing_left(link)
+            + _BY_SET_BIT * routing.is_categorical(link)
         )
         features[split], thresholds[split] = routing.feature_of(link), splits[node, 0]
         split += _u(link != 0)
@@ -55,11 +56,11 @@ def _pack_splits(
 def _pack_counts(kinds: np.ndarray, values: np.ndarray, first: int, counts: np.ndarray) -> bool:
     """Put the leaves' values in the columns from `first`. False unless they are whole."""
     whole, leaf = True, _u(0)
-    for start in range(0, len(kinds), _BLOCK):
+    for start in range(0, len(kinds), _RUN):
         first_leaf = leaf
         for k in range(_u(values.shape[1])):
             leaf = first_leaf
-            for node in range(_u(start), _u(min(start + _BLOCK, len(kinds)))):
+            for node in range(_u(start), _u(min(start + _RUN, len(kinds)))):
                 count = np.int64(min(values[node, k], MAX_ROWS))
                 counts[leaf, _u(first) + k] = count
                 whole &= count == values[node, k]
@@ -70,7 +71,7 @@ def _pack_counts(kinds: np.ndarray, values: np.ndarray, first: int, counts: np.n
 
 
 @kernel
-def _unpack_nodes(
+def _unpack_trees(
     kinds: np.ndarray,
     features: np.ndarray,
     thresholds: np.ndarray,
@@ -91,7 +92,9 @@ def _unpack_nodes(
             top -= 2
             right = roots[top]
             link = routing.make_link(
-                np.int64(features[split]), (kind & CATEGORICAL) != 0, (kind & MISSING_LEFT) != 0
+                np.int64(features[split]),
+                (kind & _BY_SET_BIT) != 0,
+                (kind & _MISSING_LEFT_BIT) != 0,
             )
             splits[node, 0], splits[node, 1] = thresholds[split], link + right - node
             rows[node] = rows[node + 1] + rows[right]
@@ -110,6 +113,7 @@ def _unpack_nodes(
 
 @kernel
 def _pack_reals(stats: np.ndarray, first: int, nonzero: np.ndarray, reals: np.ndarray) -> Any:
+    """Both arrays hold the bits of floats, so that a negative zero is kept."""
     cell = stored = bits = _u(0)
     for node in range(_u(len(stats))):
         for k in range(_u(first), _u(stats.shape[1])):
@@ -134,11 +138,11 @@ def _unpack_reals(nonzero: np.ndarray, reals: np.ndarray, first: int, stats: np.
             cell += _u(1)
 
 
-def _reals(stats: np.ndarray, first: int) -> dict[str, np.ndarray]:
-    cells = stats[:, first:].size
-    nonzero, reals = np.empty(-(-cells // 8), np.uint8), np.empty(cells)
-    stored = _pack_reals(stats, first, nonzero, reals) if cells else 0
-    return {"nonzero": nonzero, "reals": reals[:stored]}
+def _reals(forest: Forest, first: int) -> dict[str, np.ndarray]:
+    cells = forest.stats[:, first:].size
+    nonzero, bits = np.empty(-(-cells // 8), np.uint8), np.empty(cells, np.uint64)
+    stored = _pack_reals(forest.stats.view(np.uint64), first, nonzero, bits) if cells else 0
+    return {"nonzero": nonzero, "reals": bits[:stored].view(np.float64)}
 
 
 def _shape_and_counts(forest: Forest, whole: int) -> dict[str, np.ndarray] | None:
@@ -158,29 +162,27 @@ def _shape_and_counts(forest: Forest, whole: int) -> dict[str, np.ndarray] | Non
         "kinds": kinds,
         "features": features[:-1],
         "thresholds": thresholds[:-1].view(np.float64),
-        "sets": forest.sets.compress(kinds >= CATEGORICAL, 0) if has_sets else forest.sets[:0],
+        "sets": forest.sets.compress(kinds >= _BY_SET_BIT, 0) if has_sets else forest.sets[:0],
         "counts": counts.astype(np.min_scalar_type(counts.max()), copy=False),
     }
 
 
-def pack(forest: Forest) -> dict[str, np.ndarray]:
+def pack_nodes(forest: Forest) -> dict[str, np.ndarray]:
     whole = sum(forest.n_classes) or 1
-    if (forest.stats[:_BLOCK, :whole] % 1).any():
-        whole = 0
-    with ThreadPoolExecutor(1) as beside:  # the two halves take about as long
-        while True:
-            reals = beside.submit(_reals, forest.stats, whole)
-            if arrays := _shape_and_counts(forest, whole):
-                return arrays | reals.result()
-            whole = 0
+    if not (forest.stats[:_RUN, :whole] % 1).any() and (arrays := _pack(forest, whole)):
+        return arrays
+    return _pack(forest, 0)
 
 
-def require(condition: object, problem: str) -> None:
-    if not condition:
-        raise ValueError(problem)
+def _pack(forest: Forest, whole: int) -> dict[str, np.ndarray]:
+    """Empty unless the first `whole` statistics are whole numbers."""
+    halves, threads = (_shape_and_counts, _reals), Threads(2)  # they take about as long
+    with threads.running():
+        shape, reals = threads.together(lambda i: halves[i](forest, whole), 2, forest.stats.size)
+    return {} if shape is None else shape | reals
 
 
-def unpack(
+def unpack_nodes(
     stored: Mapping[str, np.ndarray],
     criterion: str,
     n_features: int,
@@ -196,6 +198,7 @@ def unpack(
     require(all(type(n) is int for n in (n_features, n_outputs, *n_classes)), "a size is not whole")
     require(0 < n_features <= MAX_FEATURES and n_outputs > 0, "it has no features or no outputs")
     require(min(n_classes, default=1) > 0 and sum(n_classes) <= MAX_CLASSES, "bad class counts")
+    require(len(n_classes) in (0, n_outputs), "its classes do not match its outputs")
     n_nodes, n_splits = len(kinds), np.count_nonzero(kinds)
     width, whole = sum(n_classes) or 2 + n_outputs, counts.shape[1] - 1
     require(
@@ -204,8 +207,8 @@ def unpack(
         and (bool(n_classes) or not integer_stats)
         and whole in ((width,) if integer_stats else (0, width if n_classes else 1))
         and len(nonzero) == -(-n_nodes * (width - whole) // 8)
-        and len(reals) == np.bitwise_count(nonzero).sum() >= (whole < width)
-        and len(sets) == np.count_nonzero(kinds >= CATEGORICAL)
+        and len(reals) == np.bitwise_count(nonzero).sum()
+        and len(sets) == np.count_nonzero(kinds >= _BY_SET_BIT)
         and (len(sets) > 0) <= sets.shape[1] <= -(-MAX_GROUPS // 32),
         "the sizes of its arrays disagree",
     )
@@ -215,12 +218,14 @@ def unpack(
     stats = np.empty((n_nodes, width), np.int32 if integer_stats else np.float64)
     roots = np.empty(len(counts), np.int64)
     bits = thresholds.view(np.int64)
-    n_trees = _unpack_nodes(kinds, features, bits, counts, splits, rows, stats, roots)
+    n_trees = _unpack_trees(kinds, features, bits, counts, splits, rows, stats, roots)
     require(n_trees, "its nodes do not form whole trees")
-    if whole < width:
+    if len(reals):
         _unpack_reals(nonzero, reals.view(np.uint64), whole, stats.view(np.uint64))
+    else:  # as when every target was 0
+        stats[:, whole:] = 0
     node_sets = np.zeros((n_nodes, sets.shape[1]), np.uint32)
     if len(sets):
-        node_sets[np.flatnonzero(kinds >= CATEGORICAL)] = sets
+        node_sets[np.flatnonzero(kinds >= _BY_SET_BIT)] = sets
     offsets = np.append(roots[:n_trees][::-1], n_nodes)
     return Forest(criterion, n_features, n_classes, offsets, splits, rows, stats, node_sets)

@@ -11,8 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from gputree.data.literals import from_json, objects, to_json
 from gputree.data.schema import Column, Schema
+from gputree.data.values import objects
+from gputree.model_file.columns import pack_schema, unpack_schema
+from gputree.model_file.literals import from_json, to_json
 
 SCALARS = st.one_of(
     st.none(),
@@ -35,9 +37,9 @@ def through_json(value):
 
 
 def round_trip(schema):
-    header, arrays = schema.pack()
+    header, arrays = pack_schema(schema)
     assert all(array.dtype == np.uint8 for array in arrays.values())
-    return Schema.unpack(through_json(header), arrays)
+    return unpack_schema(through_json(header), arrays)
 
 
 @given(st.recursive(SCALARS, lambda s: st.lists(s) | st.tuples(s, s) | st.dictionaries(SCALARS, s)))
@@ -77,7 +79,7 @@ def test_pandas_intervals_are_labels():
 def test_a_label_that_needs_pickle_is_refused():
     colour = enum.Enum("Colour", "RED")
     with pytest.raises(TypeError, match="Colour"):
-        Schema(1, classes=(objects([colour.RED]),)).pack()
+        pack_schema(Schema(1, classes=(objects([colour.RED]),)))
 
 
 def test_columns_round_trip():
@@ -103,9 +105,9 @@ def test_columns_round_trip():
     ],
 )
 def test_a_header_that_disagrees_with_itself_is_refused(damage):
-    header, arrays = Schema(2).pack()
+    header, arrays = pack_schema(Schema(2))
     with pytest.raises(ValueError, match="schema"):
-        Schema.unpack(header | damage, arrays)
+        unpack_schema(header | damage, arrays)
 
 
 @pytest.mark.parametrize(

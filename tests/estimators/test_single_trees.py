@@ -7,7 +7,7 @@ from sklearn.datasets import load_iris
 
 import gputree as gt
 from gputree.estimators import base
-from gputree.estimators.state import Fitted
+from gputree.model_file.state import pack_state, unpack_state
 
 rng = np.random.default_rng(0)
 X = rng.integers(0, 100, (300, 4)).astype(float)
@@ -123,7 +123,7 @@ def test_fitting_leaves_the_users_arrays_alone(backend):
 def test_packed_state_restores_the_model():
     frame = {"tree": np.array(["ash", "elm", "oak"])[labels], "x": X[:, 2]}
     model = gt.DecisionTreeRegressor(max_depth=3).fit(frame, y)
-    state = Fitted.unpack(model._forest, *model._fitted.pack())
+    state = unpack_state(model._forest, *pack_state(model._fitted))
     assert_array_equal(
         gt.DecisionTreeRegressor()._restore(state).predict(frame), model.predict(frame)
     )

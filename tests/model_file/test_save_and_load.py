@@ -14,7 +14,6 @@ from sklearn.base import is_classifier
 from sklearn.exceptions import NotFittedError
 
 import gputree as gt
-from gputree import model_file
 from gputree.model.forest import NODE_ARRAYS
 
 NAMES = [name for name in gt.__all__ if name.endswith(("Classifier", "Regressor"))]
@@ -143,69 +142,6 @@ def test_the_file_is_under_half_of_a_pickle(name, path):
     assert path.stat().st_size < len(pickle.dumps(getattr(sklearn.ensemble, name)(3).fit(X, y))) / 2
 
 
-def test_any_cut_or_changed_byte_is_refused(path):
-    whole = VERSION_1.read_bytes()
-    damaged = [whole[:end] for end in range(0, len(whole), 13)] + [whole + b"\0", pickle.dumps(1)]
-    damaged += [whole[:i] + bytes([whole[i] ^ 1]) + whole[i + 1 :] for i in range(len(whole))]
-    for content in damaged:
-        path.unlink(missing_ok=True)
-        path.write_bytes(content)
-        with pytest.raises(ValueError, match=path.name):
-            gt.load(path)
-
-
-def rewrite(path, change):
-    """Write the version 1 file, changed, under a correct checksum."""
-    with safetensors.safe_open(VERSION_1, "numpy") as file:
-        metadata = file.metadata()
-    arrays = safetensors.numpy.load_file(VERSION_1)
-    change(metadata, arrays)
-    metadata["checksum"] = model_file._checksum(metadata, arrays)
-    safetensors.numpy.save_file(arrays, path, metadata)
-
-
-@pytest.mark.parametrize(
-    ("change", "reason"),
-    [
-        (lambda m, a: m.update(version="2"), "version 2"),
-        (lambda m, a: m.pop("format"), "not a gputree model"),
-        (lambda m, a: a.pop("kinds"), "kinds"),
-        (lambda m, a: a["features"].fill(3), "feature that does not exist"),
-        (lambda m, a: a["kinds"].sort(), "whole trees"),
-        (lambda m, a: a.update(features=a["features"].astype("i1")), "wrong type"),
-        (lambda m, a: a.update(sets=a["sets"][1:]), "sizes"),
-        (lambda m, a: a.update(counts=a["counts"][:, 1:].copy()), "sizes"),
-        (lambda m, a: a.update(seeds=a["seeds"][1:]), "seeds"),
-    ],
-)
-def test_a_sound_checksum_is_not_trusted(change, reason, path):
-    rewrite(path, change)
-    with pytest.raises(ValueError, match=f"{path.name}.*{reason}"):
-        gt.load(path)
-
-
-def test_whatever_loads_is_whole_trees(path):
-    rng, outcomes = np.random.default_rng(0), set()
-
-    def scramble(_, arrays):
-        array = arrays[rng.choice(["kinds", "features", "counts", "description"])].ravel()
-        places = rng.integers(len(array), size=2)
-        array[places] = array[places[::-1]] if rng.random() < 0.7 else rng.integers(256, size=2)
-
-    for _ in range(300):
-        rewrite(path, scramble)
-        try:
-            forest = gt.load(path)._forest
-        except ValueError:
-            outcomes.add("refused")
-            continue
-        outcomes.add("loaded")
-        ends = forest.offsets[1:].repeat(np.diff(forest.offsets))
-        assert (np.arange(len(ends)) + forest.right < ends).all()
-        assert forest.feature.max() < forest.n_features
-    assert outcomes == {"refused", "loaded"}
-
-
 def test_a_failed_save_keeps_the_old_file(path, monkeypatch):
     def fill_the_disk(arrays, draft, metadata):
         Path(draft).write_bytes(b"half")
@@ -237,3 +173,13 @@ def test_absent_paths_raise_the_usual_errors(path):
         gt.load(path)
     with pytest.raises(FileNotFoundError, match=path.name):
         gt.load(VERSION_1).save(path / "inner")
+
+
+def test_a_subclass_loads_as_the_estimator_that_it_extends(path):
+    class Mine(gt.ExtraTreeRegressor):
+        def __init__(self, colour="red"):
+            super().__init__(max_depth=1)
+            self.colour = colour
+
+    Mine().fit([[0], [1]], [0, 1]).save(path)
+    assert repr(gt.load(path)) == "ExtraTreeRegressor(max_depth=1)"

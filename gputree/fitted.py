@@ -1,0 +1,28 @@
+"""All that a fit leaves on an estimator, as one value that a model file can hold."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gputree.data.schema import Schema
+from gputree.model.forest import Forest
+
+
+class Sampling(NamedTuple):
+    """How a run of a forest's trees drew their rows. Each `warm_start` fit may add a run."""
+
+    n_trees: int
+    n_rows: int
+    draws: int | None
+    weights: np.ndarray | None
+
+
+class Fitted(NamedTuple):
+    forest: Forest
+    schema: Schema
+    backend: str
+    max_features: int
+    seeds: np.ndarray  # int64, one a tree
+    samplings: tuple[Sampling, ...] = ()
+    oob_score: Any = None  # a float, unless the user's own metric gives something else
+    oob_values: np.ndarray | None = None  # oob_decision_function_ or oob_prediction_
