@@ -24,11 +24,11 @@ class ModelInput:
         self.source = source
         self.names = feature_names(model)
         self.features = model._schema.columns
-        self.kept = list(dict.fromkeys(map(source.find, keep)))
+        self.kept = source.find_each(keep)
         self.unseen: Counter[str] = Counter()
         self.blank = 0
         try:
-            columns = [source.find(name) for name in self.names]
+            columns = source.find_each(self.names)
         except ValueError as error:
             if model._schema.names is not None:
                 raise

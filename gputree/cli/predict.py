@@ -44,6 +44,10 @@ def predict(
         raise ValueError(f"--probabilities is for classifiers, and {model_file} is a regressor.")
     rows = ModelInput(source, model, keep or ())
 
+    for name, (column, _) in zip(rows.names, rows.kinds, strict=False):
+        if column.name != name:
+            remark(f"Column {column.name!r} is read as the model's {name!r}.")
+
     def tables() -> Iterator[pa.Table]:
         for features, kept in rows:
             answers = _answers(model, features, probabilities)

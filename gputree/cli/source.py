@@ -11,14 +11,17 @@ import glob
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import duckdb
+import pyarrow as pa
+import pyarrow.parquet
 
 PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
+COMPRESSIONS = {".gz": "gzip", ".zst": "zstd"}
 MISSING_MARKERS = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null")
 _SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
@@ -86,25 +89,28 @@ class Source:
             self.rows, self.columns = (self._csv if self.is_csv else self._parquet)(location)
         for name, count in Counter(column.name for column in self.columns).items():
             if name and count > 1:
-                raise ValueError(f"{path} has {count} columns named {name!r}. {_TITLE_HINT}")
+                hint = f" {_TITLE_HINT}" * self.is_csv
+                raise ValueError(f"{path} has {count} columns named {name!r}.{hint}")
 
     def _parquet(self, location: str) -> tuple[str, list[Column]]:
         scan = f"read_parquet({location})"
-        relation = self.connection.sql(f"FROM {scan}")
+        types = self.connection.sql(f"FROM {scan}").types
+        with self.path.open("rb") as file:  # DuckDB renames a column T that follows a column t
+            names = pa.parquet.read_schema(file).names
         columns = [
             Column(name, f"c{index}", stored.id)
-            for index, (name, stored) in enumerate(
-                zip(relation.columns, relation.types, strict=True)
-            )
+            for index, (name, stored) in enumerate(zip(names, types, strict=True))
         ]
         return f"{scan} AS file({', '.join(column.sql for column in columns)})", columns
 
     def _csv(self, location: str) -> tuple[str, list[Column]]:
-        spelling = self.spelling
+        spelling, compression = self.spelling, COMPRESSIONS.get(self.path.suffix.lower())
+        if compression:
+            _check_archive(self.path, compression)
         # Left to guess these, DuckDB may take rows for comments or for a preamble, and drop them.
         skip = spelling.skip_rows
         fixed = f"""{location}, encoding = {literal(spelling.encoding)}, comment = '',
-            quote = '"', escape = '"'"""
+            quote = '"', escape = '"', compression = '{compression or "none"}'"""
         given = f", delim = {literal(spelling.delimiter)}" if spelling.delimiter else ""
         # The lenient look lets the header decide; the strict read then names any other line.
         [(delimiter, width)] = self.connection.execute(
@@ -158,6 +164,19 @@ class Source:
             advice += f"\n{_TITLE_HINT}" * self.is_csv
         raise ValueError(f"{self.path} has no column {name!r}. {advice}")
 
+    def find_each(self, names: Sequence[str]) -> list[Column]:
+        """A column of its own for each name: `t` never stands in for `T` where both are wanted."""
+        found: dict[Column, str] = {}
+        for name in dict.fromkeys(names):
+            column = self.find(name)
+            if (other := found.setdefault(column, name)) != name:
+                absent, present = (other, name) if name == column.name else (name, other)
+                raise ValueError(
+                    f"{self.path} has no column {absent!r}; its {column.name!r} is read as "
+                    f"{present!r}."
+                )
+        return list(found)
+
     @contextmanager
     def explaining(self) -> Iterator[None]:
         """Reword DuckDB's errors, which run to a page and advise options that drop rows."""
@@ -165,6 +184,18 @@ class Source:
             yield
         except (duckdb.Error, OSError) as error:  # a stream of batches raises OSError
             raise ValueError(f"Cannot read {self.path}: {_cause(str(error))}") from error
+
+
+def _check_archive(path: Path, compression: str) -> None:
+    """DuckDB takes a cut zstd stream for a shorter file, and does not check gzip's checksum."""
+    with path.open("rb") as file, pa.input_stream(file, compression) as stream:
+        try:
+            while stream.read_buffer(1 << 20).size:
+                pass
+        except OSError as error:
+            raise ValueError(
+                f"Cannot read {path}: it is cut short, damaged or not {compression} ({error})."
+            ) from error
 
 
 def _cause(message: str) -> str:

@@ -12,7 +12,7 @@ from typer import Option
 import gputree as gt
 from gputree.cli import models, options
 from gputree.cli.output import check_output
-from gputree.cli.source import Source, Spelling
+from gputree.cli.source import COMPRESSIONS, Source, Spelling
 from gputree.cli.terminal import progress, say, say_table
 from gputree.cli.training_table import Choices, TrainingTable, read_training_table
 
@@ -58,7 +58,8 @@ def train(
     if not models.is_forest(model) and (trees or scheduler):
         raise ValueError(f"--trees and --scheduler are for forests, not for --model {model}.")
     source = Source(file, spelling)
-    output = output or Path(Path(file.name.removesuffix(".gz")).stem + ".gputree")
+    unpacked = file.with_suffix("") if file.suffix.lower() in COMPRESSIONS else file
+    output = output or Path(f"{unpacked.stem}.gputree")
     check_output(output, file)
     if backend == "cuda" and not scheduler:
         from gputree.backends import choose_backend

@@ -43,16 +43,20 @@ class TrainingTable(NamedTuple):
 def read_training_table(source: Source, choices: Choices) -> TrainingTable:
     if not choices.target:
         raise ValueError("Name the column to predict with --target.")
-    target = source.find(choices.target)
-    left_out = {source.find(name): "--drop" for name in choices.drop}
+    names = list(
+        dict.fromkeys([choices.target, *choices.drop, *choices.categorical, *choices.numeric])
+    )
+    named = dict(zip(names, source.find_each(names), strict=True))
+    target = named[choices.target]
+    left_out = {named[name]: "--drop" for name in choices.drop}
     if target in left_out:
         raise ValueError(f"{target.name!r} is the target, so it cannot be dropped.")
     for column in source.columns:
         # Both are how pandas saves its row numbers, which give a sorted file's target away.
         if not column.name or re.fullmatch(r"__index_level_\d+__", column.name):
             left_out[column] = "it has no name"
-    given = {source.find(name): Kind.TEXT for name in choices.categorical}
-    given |= {source.find(name): Kind.NUMBER for name in choices.numeric}
+    given = {named[name]: Kind.TEXT for name in choices.categorical}
+    given |= {named[name]: Kind.NUMBER for name in choices.numeric}
     if choices.task == "regression":
         given[target] = Kind.NUMBER
     kinds, cells = _read(source, [c for c in source.columns if c not in left_out], given)

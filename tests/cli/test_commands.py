@@ -93,6 +93,7 @@ def test_predict_reads_by_the_schema_in_any_batches(houses, gputree, monkeypatch
     np.testing.assert_allclose(np.array(values[:701], float), [100] * 700 + [200], atol=15)
     assert values[701] == values[702]
     assert "'zone' unseen in training, read as missing: 1 rows" in printed.err
+    assert "'GARDEN' is read as the model's 'garden'" in printed.err
 
 
 @pytest.mark.parametrize(
@@ -246,3 +247,53 @@ def test_info(gputree):
     out = gputree("info").out
     assert gt.__version__ in out
     assert ["numpy", "works"] in [line.split() for line in out.splitlines()]
+
+
+@pytest.mark.parametrize("suffix", ["csv.gz", "csv.zst", "CSV.ZST", "parquet"])
+def test_a_cut_file_is_an_error(houses, gputree, suffix):
+    plain = "houses.parquet" if suffix == "parquet" else "houses.csv"
+    with pa.output_stream(f"packed.{suffix.lower()}") as stream:
+        stream.write(Path(plain).read_bytes())
+    whole, name = Path(f"packed.{suffix.lower()}").read_bytes(), f"t.{suffix}"
+    Path(name).write_bytes(whole)
+    gputree(f"train {name} -t price --model tree")
+    before = set(os.listdir())
+    damaged = [whole[:5], whole[: len(whole) // 2], whole[:-1], whole + whole[:-9]]
+    if suffix == "csv.gz":
+        damaged.append(whole[:-8] + bytes(4) + whole[-4:])  # its checksum
+    for content in damaged:
+        Path(name).write_bytes(content)
+        for line in (
+            f"train {name} -t price -o new.gputree",
+            f"predict t.gputree {name} -o out.csv",
+            f"predict t.gputree {name}",
+        ):
+            printed = gputree(line, 1)
+            assert f"Cannot read {name}" in printed.err and not printed.out
+    assert set(os.listdir()) == before
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_columns_that_differ_only_in_case_stay_apart(houses, gputree, suffix):
+    write = pq.write_table if suffix == "parquet" else pa.csv.write_csv
+    rng = np.random.default_rng(0)
+    X = pa.table({name: rng.random(50) for name in ("t", "T", "T_1")})
+    y = X["T"].to_numpy() + 2 * X["T_1"].to_numpy()
+    write(X.append_column("y", [y]), f"all.{suffix}")
+    gputree(f"train all.{suffix} -t y --model tree -o m.gputree")
+    model = gt.load("m.gputree")
+    assert model.feature_names_in_.tolist() == ["t", "T", "T_1"]
+    np.testing.assert_array_equal(model.predict(X), y)
+
+    write(X.select(["T_1", "T", "t"]), f"turned.{suffix}")
+    gputree(f"predict m.gputree turned.{suffix} --keep t --keep T -o out.parquet")
+    out = pq.read_table("out.parquet")
+    np.testing.assert_array_equal(out["prediction"], y)
+    assert out.column_names == ["t", "T", "prediction"]
+    assert out["t"].cast(pa.float64()) == X["t"]
+
+    write(X.select(["T", "T_1"]), f"less.{suffix}")
+    assert "no column 't'" in gputree(f"predict m.gputree less.{suffix}", 1).err
+    assert "no column 't'" in gputree(f"train less.{suffix} -t T --categorical t", 1).err
+    write(X.rename_columns(["t", "T", "t"]), f"twice.{suffix}")
+    assert "2 columns named 't'" in gputree(f"predict m.gputree twice.{suffix}", 1).err
