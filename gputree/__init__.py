@@ -4,7 +4,7 @@
 import concurrent.futures.process
 import concurrent.futures.thread  # noqa: F401
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gputree.version import __version__ as __version__
 
@@ -26,14 +26,50 @@ _HOMES = {
     "load": "estimators.loading",
     "plot_tree": "export.plot",
 }
-__all__ = sorted(_HOMES)
+# Editors and type checkers run nothing, so the names are spelled out for them.
+__all__ = [
+    "DecisionTreeClassifier",
+    "DecisionTreeRegressor",
+    "ExtraTreeClassifier",
+    "ExtraTreeRegressor",
+    "ExtraTreesClassifier",
+    "ExtraTreesRegressor",
+    "RandomForestClassifier",
+    "RandomForestRegressor",
+    "export_graphviz",
+    "export_text",
+    "impurity",
+    "information_gain",
+    "load",
+    "plot_tree",
+]
 
+if TYPE_CHECKING:
+    from gputree.estimators.forests import (
+        ExtraTreesClassifier,
+        ExtraTreesRegressor,
+        RandomForestClassifier,
+        RandomForestRegressor,
+    )
+    from gputree.estimators.loading import load
+    from gputree.estimators.trees import (
+        DecisionTreeClassifier,
+        DecisionTreeRegressor,
+        ExtraTreeClassifier,
+        ExtraTreeRegressor,
+    )
+    from gputree.export.graphviz import export_graphviz
+    from gputree.export.plot import plot_tree
+    from gputree.export.text import export_text
+    from gputree.measures import impurity, information_gain
+else:
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    found = globals()[name] = getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
-    return found
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        home = importlib.import_module(f"{__name__}.{_HOMES[name]}")
+        found = globals()[name] = getattr(home, name)
+        return found
 
 
 def __dir__() -> list[str]:

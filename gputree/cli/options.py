@@ -12,9 +12,7 @@ from gputree.cli.source import MISSING_MARKERS, Spelling
 from gputree.cli.training_table import Choices, Task
 
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model that `train` saved.")]
-DataFile = Annotated[
-    Path, Argument(metavar="FILE", help="A CSV (.gz, .zst) or Parquet file.")
-]
+DataFile = Annotated[Path, Argument(metavar="FILE", help="A CSV (.gz, .zst) or Parquet file.")]
 BackendName = Annotated[Literal["auto", "cuda", "numpy"], Option(help="Where the work runs.")]
 Jobs = Annotated[int | None, Option(help="CPU threads.", show_default="every core")]
 MaxDepth = Annotated[int | None, Option(min=1, help="Levels of splits.", show_default="no limit")]

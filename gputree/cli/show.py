@@ -90,7 +90,8 @@ def _rules(tree: Any, depth: int) -> str:
 
 
 def _write(tree: Any, depth: int, path: Path) -> None:
-    style = {"max_depth": depth - 1, "filled": True, "rounded": True, "class_names": True}
+    style: dict[str, Any] = {"filled": True, "rounded": True, "class_names": True}
+    style["max_depth"] = depth - 1
     suffix = path.suffix.lower()
     if suffix == ".txt":
         path.write_text(_rules(tree, depth), encoding="utf-8")

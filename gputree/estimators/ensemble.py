@@ -3,11 +3,12 @@
 import dataclasses
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, Self
+from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 
 from gputree.data.features import without_own_targets
+from gputree.estimators.attributes import ForestAttributes
 from gputree.estimators.base import Plan, TreeModel
 from gputree.estimators.parameters import is_whole
 from gputree.estimators.seeds import draw_seeds
@@ -18,9 +19,11 @@ from gputree.kernels.criteria import CRITERIA
 from gputree.kernels.table import MAX_ROWS, Array
 from gputree.model.forest import Forest, join
 
+Tree = TypeVar("Tree", bound=TreeModel)
+
 
 @dataclasses.dataclass(eq=False, repr=False, kw_only=True)
-class Ensemble(TreeModel):
+class Ensemble(ForestAttributes, TreeModel, Generic[Tree]):
     n_estimators: int = dataclasses.field(default=100, kw_only=False)
     bootstrap: bool = True
     max_samples: int | float | None = None
@@ -29,14 +32,14 @@ class Ensemble(TreeModel):
     verbose: int = 0
 
     @property
-    def estimators_(self) -> tuple[Any, ...]:
+    def estimators_(self) -> tuple[Tree, ...]:
         """Each tree as a fitted estimator, on the forest's own memory. Assign some to keep them."""
         if "_views" not in vars(self):
             self._views = tuple(self._members())
         return self._views
 
     @estimators_.setter
-    def estimators_(self, trees: Iterable[Any]) -> None:
+    def estimators_(self, trees: Iterable[Tree]) -> None:
         fitted, members = self._fitted, [tree._fitted for tree in trees]
         if not members or not all(_compatible(member, fitted) for member in members):
             raise ValueError(
@@ -64,7 +67,7 @@ class Ensemble(TreeModel):
         ]
 
     @property
-    def estimator_(self) -> Any:
+    def estimator_(self) -> Tree:
         """An unfitted tree with the forest's parameters."""
         self._fitted  # noqa: B018
         names = self._tree.__dataclass_fields__.keys() - {"splitter", "class_weight"}
@@ -87,7 +90,7 @@ class Ensemble(TreeModel):
     def __getitem__(self, index: Any) -> Any:
         return self.estimators_[index]
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[Tree]:
         return iter(self.estimators_)
 
     @property
@@ -98,7 +101,7 @@ class Ensemble(TreeModel):
         runs = (run for run in self._fitted.samplings for _ in range(run.n_trees))
         return zip(self._seeds.tolist(), runs, strict=True)
 
-    def _members(self) -> Iterator[Any]:
+    def _members(self) -> Iterator[Tree]:
         fitted, template = self._fitted, self.estimator_
         for k, (seed, run) in enumerate(self._seeds_and_samplings()):
             forest, seeds = fitted.forest.trees(k, k + 1), fitted.seeds[k : k + 1]

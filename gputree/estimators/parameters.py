@@ -1,10 +1,9 @@
 """Every parameter, once: the values that it takes, what it means, and the recipe that follows."""
 
 import math
-import textwrap
 from collections.abc import Callable, Mapping
 from numbers import Integral, Real
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,7 +11,6 @@ from gputree.growth.recipe import Recipe
 from gputree.kernels.table import MAX_ROWS
 
 Test = Callable[[Any], bool]
-Estimator = TypeVar("Estimator", bound=type)
 
 
 class Parameter(NamedTuple):
@@ -205,19 +203,6 @@ def check_parameters(estimator: Any) -> None:
             f"{', '.join(map(repr, estimator._criteria))}. "
             f"Got {estimator.criterion!r} instead.{later}"
         )
-
-
-def document(estimator: Estimator) -> Estimator:
-    """Append the parameters to a class's docstring."""
-    fields = vars(estimator)["__dataclass_fields__"]
-    entries = [
-        f"{name} : {parameter.values}, default={fields[name].default!r}\n"
-        + textwrap.fill(parameter.meaning, 88, initial_indent="    ", subsequent_indent="    ")
-        for name, parameter in PARAMETERS.items()
-        if name in fields
-    ]
-    estimator.__doc__ = f"{estimator.__doc__}\n\nParameters\n----------\n" + "\n\n".join(entries)
-    return estimator
 
 
 def make_recipe(estimator: Any, splitter: str, n_rows: int, n_features: int) -> Recipe:

@@ -17,6 +17,7 @@ from gputree.data.targets import (
     read_numbers,
 )
 from gputree.data.weights import read_weights, weigh_classes
+from gputree.estimators.attributes import ClassifierAttributes
 from gputree.estimators.base import TreeModel
 from gputree.fitted import Fitted
 from gputree.kernels.table import Array
@@ -25,7 +26,7 @@ Targets = tuple[tuple[np.ndarray, ...], np.ndarray, np.ndarray | None]  # classe
 
 
 @dataclasses.dataclass(eq=False, repr=False, kw_only=True)
-class Classifier(ClassifierMixin, TreeModel):
+class Classifier(ClassifierAttributes, ClassifierMixin, TreeModel):
     criterion: str = "gini"
     class_weight: Any = None
 

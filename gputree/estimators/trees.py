@@ -2,7 +2,7 @@
 
 import copy
 import dataclasses
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from sklearn.base import clone
@@ -11,11 +11,15 @@ from sklearn.utils import Bunch
 from gputree.backends import to_host
 from gputree.data.weights import read_weights
 from gputree.estimators.base import TreeModel
-from gputree.estimators.parameters import check_parameter, document, is_whole
+from gputree.estimators.docstrings import document
+from gputree.estimators.parameters import check_parameter, is_whole
 from gputree.estimators.seeds import draw_seeds
 from gputree.estimators.tasks import Classifier, Regressor
 from gputree.fitted import Fitted
 from gputree.kernels.table import Array
+
+if TYPE_CHECKING:
+    from gputree.model.view import TreeView
 
 
 @dataclasses.dataclass(eq=False, repr=False, kw_only=True)
@@ -23,7 +27,7 @@ class SingleTree(TreeModel):
     splitter: str = "best"
 
     @property
-    def tree_(self) -> Any:
+    def tree_(self) -> "TreeView":
         """The nodes, as scikit-learn's arrays."""
         from gputree.model.view import TreeView
 
@@ -36,6 +40,7 @@ class SingleTree(TreeModel):
         return int(self._forest.depth.max())
 
     def get_n_leaves(self) -> int:
+        """The number of leaves."""
         return (len(self._forest.splits) + 1) // 2
 
     def apply(self, X: Any, check_input: bool = True) -> Array:
@@ -90,19 +95,46 @@ class SingleTree(TreeModel):
 @document
 @dataclasses.dataclass(eq=False, repr=False, kw_only=True)
 class DecisionTreeClassifier(Classifier, SingleTree):
-    """A decision tree that predicts labels."""
+    """A decision tree that predicts labels.
+
+    Examples
+    --------
+    >>> from gputree import DecisionTreeClassifier
+    >>> X = {"wood": ["ash", "oak", "elm"] * 9, "height": [12.5, 21.0, None] * 9}
+    >>> model = DecisionTreeClassifier(random_state=0).fit(X, ["fell", "keep", "keep"] * 9)
+    >>> model.predict({"wood": ["oak"], "height": [21.0]}).tolist()
+    ['keep']
+    """
 
 
 @document
 @dataclasses.dataclass(eq=False, repr=False, kw_only=True)
 class DecisionTreeRegressor(Regressor, SingleTree):
-    """A decision tree that predicts numbers."""
+    """A decision tree that predicts numbers.
+
+    Examples
+    --------
+    >>> from gputree import DecisionTreeRegressor
+    >>> X = {"wood": ["ash", "oak", "elm"] * 9, "height": [12.5, 21.0, None] * 9}
+    >>> model = DecisionTreeRegressor(random_state=0).fit(X, [40.0, 90.0, 15.0] * 9)
+    >>> model.predict({"wood": ["oak"], "height": [21.0]}).tolist()
+    [90.0]
+    """
 
 
 @document
 @dataclasses.dataclass(eq=False, repr=False, kw_only=True)
 class ExtraTreeClassifier(DecisionTreeClassifier):
-    """A tree that predicts labels, and takes the best of a few random splits at each node."""
+    """A tree that predicts labels, and takes the best of a few random splits at each node.
+
+    Examples
+    --------
+    >>> from gputree import ExtraTreeClassifier
+    >>> X = {"wood": ["ash", "oak", "elm"] * 9, "height": [12.5, 21.0, None] * 9}
+    >>> model = ExtraTreeClassifier(random_state=0).fit(X, ["fell", "keep", "keep"] * 9)
+    >>> model.predict({"wood": ["oak"], "height": [21.0]}).tolist()
+    ['keep']
+    """
 
     splitter: str = "random"
     max_features: int | float | str | None = "sqrt"
@@ -111,7 +143,16 @@ class ExtraTreeClassifier(DecisionTreeClassifier):
 @document
 @dataclasses.dataclass(eq=False, repr=False, kw_only=True)
 class ExtraTreeRegressor(DecisionTreeRegressor):
-    """A tree that predicts numbers, and takes the best of a few random splits at each node."""
+    """A tree that predicts numbers, and takes the best of a few random splits at each node.
+
+    Examples
+    --------
+    >>> from gputree import ExtraTreeRegressor
+    >>> X = {"wood": ["ash", "oak", "elm"] * 9, "height": [12.5, 21.0, None] * 9}
+    >>> model = ExtraTreeRegressor(random_state=0).fit(X, [40.0, 90.0, 15.0] * 9)
+    >>> model.predict({"wood": ["oak"], "height": [21.0]}).tolist()
+    [90.0]
+    """
 
     splitter: str = "random"
     max_features: int | float | str | None = 1.0

@@ -1,12 +1,12 @@
 """The words for a tree's features, rules and classes, shared by every drawing."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from numbers import Integral
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
-from sklearn.utils._param_validation import Interval
+from sklearn.utils._param_validation import Interval, validate_params
 
 from gputree.data.schema import DATE, DURATION
 from gputree.model.view import TreeView
@@ -18,6 +18,13 @@ CAPTION_RULES = {
 }
 _MOST_LEVELS_DRAWN = 12
 _WRAP = 36  # characters
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def checked_by(rules: dict[str, Any]) -> Callable[[Function], Function]:
+    """scikit-learn's check of the arguments, typed so that editors still see the signature."""
+    return validate_params(rules, prefer_skip_nested_validation=True)
 
 
 def printable(name: object) -> str:

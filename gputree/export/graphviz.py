@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, Any
 
-from sklearn.utils._param_validation import HasMethods, validate_params
+from sklearn.utils._param_validation import HasMethods
 
 from gputree.export.boxes import BOX_RULES, Boxes
-from gputree.export.captions import Captions
+from gputree.export.captions import Captions, checked_by
 
 
 def _quoted(*lines: str) -> str:
@@ -23,9 +23,8 @@ def _markup(*lines: str) -> str:
     return "<" + "<br/>".join(html.escape(line).replace("\\", "\\\\") for line in lines) + ">"
 
 
-@validate_params(
-    {**BOX_RULES, "out_file": [str, os.PathLike, HasMethods("write"), None], "fontname": [str]},
-    prefer_skip_nested_validation=True,
+@checked_by(
+    {**BOX_RULES, "out_file": [str, os.PathLike, HasMethods("write"), None], "fontname": [str]}
 )
 def export_graphviz(
     decision_tree: Any,

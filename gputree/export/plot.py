@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.utils._param_validation import validate_params
 
 from gputree.export.boxes import BOX_RULES, Box, Boxes
-from gputree.export.captions import Captions
+from gputree.export.captions import Captions, checked_by
 
 _TRIAL_SIZE, _LARGEST_SIZE = 10.0, 14.0  # points
 
@@ -56,7 +55,7 @@ def _columns(boxes: list[Box]) -> dict[int, float]:
     return x
 
 
-@validate_params(BOX_RULES, prefer_skip_nested_validation=True)
+@checked_by(BOX_RULES)
 def plot_tree(
     decision_tree: Any,
     *,

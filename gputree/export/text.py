@@ -5,18 +5,17 @@ from collections.abc import Sequence
 from numbers import Integral
 from typing import Any
 
-from sklearn.utils._param_validation import Interval, validate_params
+from sklearn.utils._param_validation import Interval
 
-from gputree.export.captions import CAPTION_RULES, Captions
+from gputree.export.captions import CAPTION_RULES, Captions, checked_by
 
 
-@validate_params(
+@checked_by(
     {
         **CAPTION_RULES,
         "spacing": [Interval(Integral, 1, None, closed="left")],
         "decimals": [Interval(Integral, 0, None, closed="left"), None],
-    },
-    prefer_skip_nested_validation=True,
+    }
 )
 def export_text(
     decision_tree: Any,
