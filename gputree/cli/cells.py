@@ -13,7 +13,7 @@ import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gputree.cli.source import Column, Source, Spelling, literal
+from gputree.cli.source import FileColumn, Source, Spelling, literal
 
 
 class Kind(enum.Enum):
@@ -49,12 +49,12 @@ _ADVICE = {
 
 
 class BadCellError(ValueError):
-    def __init__(self, message: str, column: Column) -> None:
+    def __init__(self, message: str, column: FileColumn) -> None:
         super().__init__(message)
         self.column = column
 
 
-def stored_kind(column: Column) -> Kind:
+def stored_kind(column: FileColumn) -> Kind:
     for pattern, kind in _STORED_KINDS.items():
         if re.fullmatch(pattern, column.stored):
             return kind
@@ -65,8 +65,8 @@ def stored_kind(column: Column) -> Kind:
 
 
 def infer_kinds(
-    source: Source, columns: Sequence[Column], n_rows: int | None = None
-) -> dict[Column, Kind]:
+    source: Source, columns: Sequence[FileColumn], n_rows: int | None = None
+) -> dict[FileColumn, Kind]:
     """The kinds of a CSV's columns, from its first `n_rows` or from all of them."""
     if not columns:
         return {}
@@ -104,8 +104,8 @@ class Selection:
     def __init__(
         self,
         source: Source,
-        kinds: Sequence[tuple[Column, Kind]],
-        no_codes: Collection[Column] = (),
+        kinds: Sequence[tuple[FileColumn, Kind]],
+        no_codes: Collection[FileColumn] = (),
     ) -> None:
         self.source = source
         self.kinds = kinds
@@ -123,7 +123,7 @@ class Selection:
             yield next(reader, pa.RecordBatch.from_pylist([], reader.schema))
             yield from reader
 
-    def _converted(self, column: Column, kind: Kind, otherwise: str) -> str:
+    def _converted(self, column: FileColumn, kind: Kind, otherwise: str) -> str:
         cell, spelling = column.sql, self.source.spelling
         if kind is Kind.TEXT:
             return f"{cell}::VARCHAR"
@@ -158,7 +158,7 @@ class Selection:
                 raise
             raise self._bad_cell(*self.kinds[int(failed[1])]) from error
 
-    def _bad_cell(self, column: Column, kind: Kind) -> BadCellError:
+    def _bad_cell(self, column: FileColumn, kind: Kind) -> BadCellError:
         # A bad cell is the only one whose value depends on what stands in for bad cells.
         stand_in = {Kind.NUMBER: "0", Kind.BOOLEAN: "true", Kind.DATE: "TIMESTAMP 'epoch'"}[kind]
         [(row, cell)] = self.source.connection.execute(

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from gputree.cli.cells import Kind, Selection, recode
 from gputree.cli.models import feature_names
-from gputree.cli.source import Column, Source, tidy
+from gputree.cli.source import FileColumn, Source, tidy
 
 _BATCH_CELLS = 1 << 22
 _KINDS = {"number": Kind.NUMBER, "boolean": Kind.NUMBER, "date": Kind.DATE}
@@ -72,7 +72,7 @@ class ModelInput:
         return lambda text: exact.get(text, tidied.get(tidy(text)))
 
 
-def _kind(feature: Any, column: Column) -> Kind:
+def _kind(feature: Any, column: FileColumn) -> Kind:
     if feature.kind != "category":
         return _KINDS.get(feature.kind, Kind.STORED)
     types = feature.level_types

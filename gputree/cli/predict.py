@@ -67,19 +67,25 @@ def predict(
 
 def _answers(model: Any, features: pa.Table, probabilities: bool) -> dict[str, Any]:
     """The output's columns. With several outputs, each name has its output's number."""
+    from gputree.data.targets import by_output, likeliest
+
     classes, n_outputs = model._schema.classes, model.n_outputs_
     suffixes = [f"_{output}" for output in range(n_outputs)] if n_outputs > 1 else [""]
-    widths = [len(labels) for labels in classes] or [1] * n_outputs
-    values = model._values(features) if features.num_rows else np.empty((0, sum(widths)))
+    values = model._values(features) if features.num_rows else np.empty((0, model._forest.width))
+    if not classes:
+        return {f"prediction{s}": means for s, means in zip(suffixes, values.T, strict=True)}
     columns: dict[str, Any] = {}
-    for output, part in enumerate(np.split(values, np.cumsum(widths)[:-1], axis=1)):
-        suffix = suffixes[output]
-        if not classes:
-            columns[f"prediction{suffix}"] = part[:, 0]
-            continue
-        labels = pa.array(classes[output].tolist())
-        columns[f"prediction{suffix}"] = labels.take(part.argmax(1))
+    outputs = zip(
+        suffixes, classes, likeliest(values, classes), by_output(values, classes), strict=True
+    )
+    for suffix, labels, numbers, shares in outputs:
+        columns[f"prediction{suffix}"] = _as_arrow(labels).take(numbers)
         if probabilities:
-            for label, shares in zip(classes[output], part.T, strict=True):
-                columns[f"probability{suffix}_{label}"] = shares
+            names = (f"probability{suffix}_{label}" for label in labels)
+            columns.update(zip(names, shares.T, strict=True))
     return columns
+
+
+def _as_arrow(labels: np.ndarray) -> pa.Array:
+    """All the labels, so that every batch has one type. A list would lose a unit of nanoseconds."""
+    return pa.array(labels if labels.dtype in ("M8[ns]", "m8[ns]") else labels.tolist())

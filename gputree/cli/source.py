@@ -53,7 +53,7 @@ class Spelling:
             )
 
 
-class Column(NamedTuple):
+class FileColumn(NamedTuple):
     name: str  # empty where the header's cell is
     sql: str
     stored: str  # DuckDB's name for its type, in lower case
@@ -92,18 +92,18 @@ class Source:
                 hint = f" {_TITLE_HINT}" * self.is_csv
                 raise ValueError(f"{path} has {count} columns named {name!r}.{hint}")
 
-    def _parquet(self, location: str) -> tuple[str, list[Column]]:
+    def _parquet(self, location: str) -> tuple[str, list[FileColumn]]:
         scan = f"read_parquet({location})"
         types = self.connection.sql(f"FROM {scan}").types
         with self.path.open("rb") as file:  # DuckDB renames a column T that follows a column t
             names = pa.parquet.read_schema(file).names
         columns = [
-            Column(name, f"c{index}", stored.id)
+            FileColumn(name, f"c{index}", stored.id)
             for index, (name, stored) in enumerate(zip(names, types, strict=True))
         ]
         return f"{scan} AS file({', '.join(column.sql for column in columns)})", columns
 
-    def _csv(self, location: str) -> tuple[str, list[Column]]:
+    def _csv(self, location: str) -> tuple[str, list[FileColumn]]:
         spelling, compression = self.spelling, COMPRESSIONS.get(self.path.suffix.lower())
         if compression:
             _check_archive(self.path, compression)
@@ -133,7 +133,7 @@ class Source:
         while len(set(lines)) > 1 and start(header=True) == lines:
             skip += 1
         names = [(name or "").strip() for name in lines[0]]
-        return rows(header=True), [Column(n, f"c{i}", "varchar") for i, n in enumerate(names)]
+        return rows(header=True), [FileColumn(n, f"c{i}", "varchar") for i, n in enumerate(names)]
 
     def level_of(self, text: str) -> str | None:
         """A text cell's category, or None for a gap. Parquet has gaps of its own."""
@@ -142,7 +142,7 @@ class Source:
         level = tidy(text)
         return None if not level or level in self.spelling.missing else level
 
-    def find(self, name: str) -> Column:
+    def find(self, name: str) -> FileColumn:
         """The column of this name, or the only one that differs from it in case or outer spaces."""
         named = [column for column in self.columns if column.name]
         matches = [column for column in named if column.name == name] or [
@@ -164,9 +164,9 @@ class Source:
             advice += f"\n{_TITLE_HINT}" * self.is_csv
         raise ValueError(f"{self.path} has no column {name!r}. {advice}")
 
-    def find_each(self, names: Sequence[str]) -> list[Column]:
+    def find_each(self, names: Sequence[str]) -> list[FileColumn]:
         """A column of its own for each name: `t` never stands in for `T` where both are wanted."""
-        found: dict[Column, str] = {}
+        found: dict[FileColumn, str] = {}
         for name in dict.fromkeys(names):
             column = self.find(name)
             if (other := found.setdefault(column, name)) != name:

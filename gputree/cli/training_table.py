@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gputree.cli.cells import BadCellError, Kind, Selection, infer_kinds, recode, stored_kind
-from gputree.cli.source import Column, Source
+from gputree.cli.source import FileColumn, Source
 
 Task = Literal["classification", "regression"]
 
@@ -78,8 +78,8 @@ def read_training_table(source: Source, choices: Choices) -> TrainingTable:
 
 
 def _read(
-    source: Source, columns: list[Column], given: dict[Column, Kind]
-) -> tuple[dict[Column, Kind], dict[Column, pa.ChunkedArray]]:
+    source: Source, columns: list[FileColumn], given: dict[FileColumn, Kind]
+) -> tuple[dict[FileColumn, Kind], dict[FileColumn, pa.ChunkedArray]]:
     """The kinds are those of the whole file, though a column of plain numbers is parsed once."""
     undecided = [column for column in columns if column not in given]
     guessed = set()
@@ -111,8 +111,11 @@ def _read(
 
 
 def _labelled_rows(
-    source: Source, cells: dict[Column, pa.ChunkedArray], target: Column, drop_unlabelled: bool
-) -> tuple[dict[Column, pa.ChunkedArray], list[str]]:
+    source: Source,
+    cells: dict[FileColumn, pa.ChunkedArray],
+    target: FileColumn,
+    drop_unlabelled: bool,
+) -> tuple[dict[FileColumn, pa.ChunkedArray], list[str]]:
     notes = []
     unlabelled = cells[target].is_null().to_numpy()
     if unlabelled.all():
@@ -145,7 +148,7 @@ def _labelled_rows(
 
 
 def _target(
-    column: Column, kind: Kind, values: pa.ChunkedArray, task: Task | None
+    column: FileColumn, kind: Kind, values: pa.ChunkedArray, task: Task | None
 ) -> tuple[np.ndarray, Task, str]:
     """The labels, the task, and what decided it."""
     name = repr(column.name)
@@ -195,7 +198,7 @@ def _describe(kind: Kind, values: pa.ChunkedArray) -> str:
     return ", ".join(parts)
 
 
-def _doubt(column: Column, values: pa.ChunkedArray, is_given: bool) -> str | None:
+def _doubt(column: FileColumn, values: pa.ChunkedArray, is_given: bool) -> str | None:
     """What may surprise the user about a text column."""
     if not pa.types.is_dictionary(values.type):
         return None

@@ -1,14 +1,18 @@
 """One column's cells, freed of their container: ordered numbers, or codes into distinct values."""
 
-import datetime as dt
+import dataclasses
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
+import narwhals as nw
 import numpy as np
 
-from gputree.backends import array_module
-from gputree.data.schema import BOOLEAN, DATE, DURATION, EPOCH, NUMBER
-from gputree.data.values import MICROSECOND, TEXT, kind_of, not_a_cell, plain_values
+from gputree.backends import array_module, to_host
+from gputree.data.containers import Vector, readable
+from gputree.data.schema import BOOLEAN, DATE, DURATION, NUMBER
+from gputree.data.series import series_codes, series_numbers
+from gputree.data.values import code_items
 from gputree.kernels.table import Array
 
 _IN_A_MICROSECOND = {"ns": 10**3, "ps": 10**6, "fs": 10**9, "as": 10**12}
@@ -22,28 +26,82 @@ class Ordered(NamedTuple):
     zone: str | None = None
 
 
-class Coded(NamedTuple):
+@dataclasses.dataclass(eq=False)
+class Coded:
     codes: Array  # positions in `values`; -1 is missing
     values: Sequence[Any]  # as the container held them; some may stand for missing
     declared: bool = False  # a category or enum dtype, which may list values that no row has
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        """The rows of each value."""
+        shifted = self.codes.astype(np.intp)
+        shifted += 1
+        return to_host(array_module(shifted).bincount(shifted, minlength=len(self.values) + 1))[1:]
 
 
 Cells = Ordered | Coded
 
 
-def readable(array: Array) -> Array:
-    """Real numbers as the kernels read them, copied only if they cannot be read in place."""
-    dtype = array.dtype
-    if dtype.kind == "c":
-        raise ValueError("Complex data not supported: use the real and imaginary parts as columns.")
-    if dtype.kind == "f" and dtype.itemsize not in (4, 8):
-        return array.astype(np.float32 if dtype.itemsize < 4 else np.float64)
-    if isinstance(array, np.ndarray) and not (dtype.isnative and array.flags.aligned):
-        return array.astype(dtype.newbyteorder("="))
-    return array
+def read_cells(vector: Vector) -> Cells:
+    """Ordered cells if the vector's type gives them an order, and otherwise codes."""
+    return _read_series(vector) if isinstance(vector, nw.Series) else _read_array(vector)
 
 
-def microseconds(times: np.ndarray) -> np.ndarray:
+def read_coded(vector: Vector) -> Coded:
+    """Codes, whatever the vector's type."""
+    if isinstance(vector, nw.Series):
+        dtype = vector.dtype
+        if dtype.is_nested():
+            raise TypeError(f"it holds {dtype} values. Spread them over columns of their own")
+        return Coded(*series_codes(vector), declared=dtype in (nw.Categorical, nw.Enum))
+    array = _unmasked(vector)
+    if array.dtype.kind in "OUSTV":
+        return Coded(*code_items(array.tolist()))
+    values, codes = distinct(array)
+    return Coded(codes, list(values) if values.dtype.kind in "mM" else values.tolist())
+
+
+def _read_series(series: nw.Series) -> Cells:
+    dtype = series.dtype
+    if dtype.is_numeric() or dtype == nw.Boolean:
+        return Ordered(BOOLEAN if dtype == nw.Boolean else NUMBER, readable(series_numbers(series)))
+    if dtype in (nw.String, nw.Categorical, nw.Enum) or dtype.is_nested():
+        return read_coded(series)
+    zone = getattr(dtype, "time_zone", None)
+    if zone:
+        series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+    array = series.to_numpy()
+    if array.dtype.kind == "O" and dtype != nw.Object:
+        return read_coded(series)
+    cells = _read_array(array)
+    return cells._replace(zone=zone) if isinstance(cells, Ordered) else cells
+
+
+def _read_array(array: Array) -> Cells:
+    array = _unmasked(array)
+    kind = array.dtype.kind
+    if kind in "mM":
+        return Ordered(DATE if kind == "M" else DURATION, _microseconds(array))
+    if kind not in "OUSTV":
+        return Ordered(BOOLEAN if kind == "b" else NUMBER, readable(array))
+    types = set(map(type, array)) - {type(None)} if kind == "O" else None
+    if types and types <= {int, float, np.float64, np.float32, np.int32}:
+        try:
+            return Ordered(NUMBER, array.astype(np.float64))
+        except OverflowError:
+            raise ValueError("it holds an integer too large for float64") from None
+    return read_coded(array)
+
+
+def _unmasked(array: Array) -> Array:
+    if not isinstance(array, np.ma.MaskedArray):
+        return array
+    gap = np.array("NaT", array.dtype) if array.dtype.kind in "mM" else np.array(None)
+    return np.where(np.ma.getmaskarray(array), gap, array.data)
+
+
+def _microseconds(times: np.ndarray) -> np.ndarray:
     """Dates or durations of any unit, as float64 with NaN for NaT."""
     unit, count = np.datetime_data(times.dtype)
     if unit in ("Y", "M", "generic"):
@@ -57,40 +115,6 @@ def microseconds(times: np.ndarray) -> np.ndarray:
         result = ticks * (count * (np.timedelta64(1, unit) / np.timedelta64(1, "us")))  # type: ignore[call-overload]
     result[np.isnat(times)] = np.nan
     return result
-
-
-def read_array(array: Array, coded: bool = False) -> Cells:
-    """The cells of a 1-D array: as codes if `coded`, or if they have no order."""
-    if isinstance(array, np.ma.MaskedArray):
-        timed = array.dtype.kind in "mM"
-        gap = np.array("NaT", array.dtype) if timed else np.array(None)
-        array = np.where(np.ma.getmaskarray(array), gap, array.data)
-    kind = array.dtype.kind
-    if coded or kind in "USTV":
-        return code_array(array)
-    if kind in "mM":
-        return Ordered(DATE if kind == "M" else DURATION, microseconds(array))
-    if kind != "O":
-        return Ordered(BOOLEAN if kind == "b" else NUMBER, readable(array))
-    types = set(map(type, array)) - {type(None)}
-    if types and types <= {int, float, np.float64, np.float32, np.int32}:
-        try:
-            return Ordered(NUMBER, array.astype(np.float64))
-        except OverflowError:
-            raise ValueError("it holds an integer too large for float64") from None
-    return code_array(array)
-
-
-def code_array(array: Array) -> Coded:
-    if array.dtype.kind in "OUSTV":
-        items = array.tolist()
-        try:
-            index = {value: code for code, value in enumerate(dict.fromkeys(items))}
-        except TypeError as error:
-            raise not_a_cell(str(error)) from None
-        return Coded(np.fromiter(map(index.__getitem__, items), np.intp, len(items)), list(index))
-    values, codes = distinct(array)
-    return Coded(codes, list(values) if values.dtype.kind in "mM" else values.tolist())
 
 
 def distinct(array: Array) -> tuple[Array, Array]:
@@ -123,20 +147,3 @@ def _count_integers(array: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
         if used.all():
             return values, codes
     return values[used], (np.cumsum(used, dtype=np.int32) - 1).take(codes)
-
-
-def put_in_order(cells: Coded) -> Ordered:
-    """Coded numbers, dates or durations as what they stand for. Text must spell numbers."""
-    values = plain_values(cells.values)
-    kind = kind_of(set(map(type, values)))
-    if kind in (DATE, DURATION):
-        origin = EPOCH if kind == DATE else dt.timedelta()
-        values = [None if value is None else (value - origin) // MICROSECOND for value in values]
-    try:
-        lookup = np.array([*values, None], object).astype(np.float64)
-    except (TypeError, ValueError, OverflowError) as error:
-        raise ValueError(
-            f"it is not categorical, yet does not hold numbers ({error}). Give it numbers, "
-            "or make it one of the categorical_features when you fit"
-        ) from None
-    return Ordered(NUMBER if kind == TEXT else kind, lookup.take(cells.codes))

@@ -1,12 +1,12 @@
 """More levels than a split can tell apart, gathered into groups.
 
 The most frequent levels keep a group each. A telling level is a point: its rows' mean target, or
-their class shares, shrunk towards the table's. Those start as one group, and the group whose halves
-differ most is halved until the groups run out. The points' sums are exact, so the order of the rows
-does not move them.
+their class shares, shrunk towards those of all rows. The points start as one group, and the group
+whose halves differ most is halved until the groups run out. Their sums are exact, so the order of
+the rows does not move them.
 
 Groups cut from means that are mostly noise would only remember the training rows, so every other
-level shares a group with its neighbours in sorted order.
+level joins a group with its neighbours in sorted order.
 """
 
 import heapq
@@ -18,7 +18,7 @@ from scipy import sparse
 
 from gputree.kernels.table import MAX_GROUPS
 
-_PRIOR_ROWS = 1.0  # rows of the table's mean that are added to each level
+_PRIOR_ROWS = 1.0  # rows of the overall mean that are added to each level
 _FREQUENT = 1 / 500  # of the weight
 _SIGMAS = 3.5  # above chance, before the targets may shape the groups
 _STANDS_OUT = 25.0  # about 5 sigmas, squared: a level that is telling whatever the others are
@@ -138,8 +138,8 @@ def group_levels(found: LevelTargets) -> tuple[np.ndarray, int]:
     frequent, telling, silent = _classify(found)
     room, members = MAX_GROUPS - len(frequent), [*frequent[:, None]]
     if len(telling):
-        share = max(room * len(telling) // (len(telling) + len(silent)), room // 4)
-        members += _divide(telling, found.points(), found.totals, max(share, room - len(silent)))
+        due = max(room * len(telling) // (len(telling) + len(silent)), room // 4)
+        members += _divide(telling, found.points(), found.totals, max(due, room - len(silent)))
     if len(silent):
         members += np.array_split(silent, min(MAX_GROUPS - len(members), len(silent)))
     groups = np.empty(len(found.totals), np.uint8)

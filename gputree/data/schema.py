@@ -1,4 +1,4 @@
-"""What a model knows of its table: each column's name and kind, the levels, and the labels.
+"""What a model knows of X and y: each column's name and kind, the levels, and the labels.
 
 Dates are microseconds since 1970 in UTC, and durations are microseconds. A categorical column
 holds the number of each level's group.
@@ -44,12 +44,18 @@ class Column(_Fields):
     # Sorted Python values: str, bytes, bool, int, float, naive datetime (UTC) or timedelta.
     levels: tuple[Any, ...] = ()
     groups: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(0, np.uint8))
-    leak: float = 0.0  # see `growth.recipe.Categories`
+    # The share of the impurity that grouping levels by their targets would explain by chance.
+    explained_by_grouping: float = 0.0
     zone: str | None = None  # the time zone in which a date is shown
 
     @cached_property
     def n_groups(self) -> int:
         return int(self.groups.max(initial=0)) + 1
+
+    @cached_property
+    def groups_or_nan(self) -> np.ndarray:
+        """Each level's group as a table holds it, and one past the levels, a missing value."""
+        return np.append(self.groups.astype(np.float32), np.float32(np.nan))
 
     @cached_property
     def level_numbers(self) -> dict[Any, int]:
@@ -59,9 +65,9 @@ class Column(_Fields):
     def level_types(self) -> set[type]:
         return set(map(type, self.levels))
 
-    def levels_in(self, words: np.ndarray) -> list[Any]:
+    def levels_in(self, sent_left: np.ndarray) -> list[Any]:
         """The levels that a split sends left, given its row of `Forest.sets`."""
-        bits = np.unpackbits(words.astype("<u4").view(np.uint8), count=256, bitorder="little")
+        bits = np.unpackbits(sent_left.astype("<u4").view(np.uint8), count=256, bitorder="little")
         return [self.levels[number] for number in np.flatnonzero(bits[self.groups])]
 
     def show(self, threshold: float, decimals: int | None = None) -> str:
@@ -91,7 +97,7 @@ class Schema(_Fields):
     classes: tuple[np.ndarray, ...] = ()  # each output's sorted labels; empty for regression
     # The dtypes in which the kernels read the fitted table, as runs of (features, NumPy's name).
     dtype_runs: tuple[tuple[int, str], ...] = ()
-    from_frame: bool = False  # whether the fitted table came as columns, and not as one array
+    from_frame: bool = False  # whether X came at fit as columns, and not as one array
     blurred: tuple[int, ...] = ()  # the features whose fitted values float32 would merge
 
     @property
@@ -112,11 +118,11 @@ class Schema(_Fields):
 
     @cached_property
     def is_numeric(self) -> bool:
-        """Whether an array of numbers is this table as it stands."""
+        """Whether an array of numbers is the kernels' table as it stands."""
         return all(column.kind == BOOLEAN for column in self.typed.values())
 
     def matches(self, other: "Schema") -> bool:
-        """Whether trees with either schema read a table, and number the labels, alike."""
+        """Whether trees with either schema read X, and number the labels, alike."""
 
         def meaning(schema: Schema) -> Any:
             typed = {f: (c.kind, c.levels, c.groups.tobytes()) for f, c in schema.typed.items()}

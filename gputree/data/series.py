@@ -1,4 +1,4 @@
-"""The cells of a pandas, Polars or Arrow column.
+"""A pandas, Polars or Arrow series as plain arrays.
 
 Narwhals gives the types and the arrays. It has no call that codes a column, so that step is each
 library's own.
@@ -9,37 +9,17 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from gputree.data.cells import Cells, Coded, Ordered, code_array, read_array
-from gputree.data.schema import BOOLEAN, NUMBER
-from gputree.data.values import objects
+from gputree.data.values import code_items
 
 _SHORT = 128  # cells; up to here a dict is quicker than starting a library's own machinery
 
 
-def read_series(series: nw.Series, coded: bool = False) -> Cells:
-    dtype = series.dtype
-    if dtype.is_nested():
-        raise TypeError(f"it holds {dtype} values. Spread them over columns of their own")
-    declared = dtype in (nw.Categorical, nw.Enum)
-    if coded or declared or dtype == nw.String:
-        return Coded(*_code(series), declared)
-    if dtype.is_numeric() or dtype == nw.Boolean:
-        return Ordered(BOOLEAN if dtype == nw.Boolean else NUMBER, _numbers(series))
-    zone = getattr(dtype, "time_zone", None)
-    if zone:
-        series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
-    array = series.to_numpy()
-    if array.dtype.kind == "O" and dtype != nw.Object:
-        return Coded(*_code(series))
-    cells = read_array(array)
-    return cells._replace(zone=zone) if isinstance(cells, Ordered) else cells
-
-
-def _numbers(series: nw.Series) -> np.ndarray:
+def series_numbers(series: nw.Series) -> np.ndarray:
+    """A series of numbers or booleans as an array, with NaN for a null."""
     if not series.dtype.is_decimal() and series.dtype not in (nw.Int128, nw.UInt128):
-        cells = series.to_numpy()
-        if cells.dtype.kind != "O":
-            return read_array(cells)[1]  # type: ignore[return-value]
+        array = series.to_numpy()
+        if array.dtype.kind != "O":
+            return array
     return series.cast(nw.Float64).to_numpy() if series.dtype != nw.Boolean else _gaps(series)
 
 
@@ -49,16 +29,17 @@ def _gaps(booleans: nw.Series) -> np.ndarray:
     return filled
 
 
-def _code(series: nw.Series) -> tuple[np.ndarray, Any]:
+def series_codes(series: nw.Series) -> tuple[np.ndarray, Any]:
+    """Each cell's position among the distinct values, or -1 for a null; and those values."""
     if len(series) <= _SHORT:
-        return code_array(objects(series.to_list()))[:2]
+        return code_items(series.to_list())
     native, library = series.to_native(), series.implementation
     if library.is_polars() and series.dtype != nw.Object:
         return _code_polars(native)
     if library.is_pyarrow():
         return _code_arrow(native)
     if not library.is_pandas() or series.dtype == nw.Object:
-        return code_array(series.to_numpy())[:2]
+        return code_items(series.to_list())
     if native.dtype.name == "category":
         codes, values = native.array.codes, native.array.categories
         if len(values) <= len(codes):
@@ -68,7 +49,7 @@ def _code(series: nw.Series) -> tuple[np.ndarray, Any]:
     try:
         codes, values = native.array.factorize()
     except TypeError:  # a list or a dict among the text, which this route reports
-        return code_array(series.to_numpy())[:2]
+        return code_items(series.to_list())
     return codes, values.tolist()
 
 

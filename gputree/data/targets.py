@@ -1,4 +1,4 @@
-"""Targets as growth takes them, and class numbers back as labels."""
+"""Targets as growth takes them, and class shares back as labels."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,9 +8,10 @@ import numpy as np
 from scipy import sparse
 
 from gputree.backends import array_module, to_host
-from gputree.data.cells import Coded, distinct, put_in_order
+from gputree.data.cells import distinct, read_cells, read_coded
+from gputree.data.containers import Vector, as_frame, as_vector
+from gputree.data.ordering import put_in_order
 from gputree.data.schema import BOOLEAN, NUMBER
-from gputree.data.sources import as_column, as_frame, code_column, read_column
 from gputree.data.values import BLANK, TEXT, is_missing, kind_of, objects, plain, plain_values
 from gputree.kernels.table import MAX_CLASSES, Array
 
@@ -21,14 +22,13 @@ def read_numbers(y: Any, n_rows: int) -> np.ndarray:
     """Regression targets: (rows, outputs) of finite float64."""
     columns = []
     for output in _outputs(y, n_rows):
-        cells = read_column(output)
-        if isinstance(cells, Coded):
-            try:
-                cells = put_in_order(cells)
-            except ValueError:
-                raise ValueError(
-                    "y holds text, but a regressor needs numbers. Use a classifier for labels."
-                ) from None
+        given = read_cells(output)
+        try:
+            cells = put_in_order(given)
+        except ValueError:
+            raise ValueError(
+                "y holds text, but a regressor needs numbers. Use a classifier for labels."
+            ) from None
         if cells.kind not in (NUMBER, BOOLEAN, BLANK):
             raise ValueError(f"y holds {cells.kind}s. Turn them into numbers, such as seconds.")
         _refuse_rows(~np.isfinite(cells.data), "a missing (NaN) or infinite target")
@@ -63,6 +63,23 @@ def check_outputs(given: int, fitted: int) -> None:
         raise ValueError(f"y has {given} output(s), but the model was fitted on {fitted}.")
 
 
+def by_output(values: Array, classes: Sequence[np.ndarray]) -> list[Array]:
+    """Each output's class shares, from those of all the outputs side by side."""
+    if len(classes) == 1:
+        return [values]
+    ends = np.cumsum([len(labels) for labels in classes]).tolist()
+    return [values[:, end - len(labels) : end] for end, labels in zip(ends, classes, strict=True)]
+
+
+def likeliest(values: Array, classes: Sequence[np.ndarray]) -> list[Array]:
+    """Each output's class numbers. A tie goes to the first class."""
+    # With two classes a comparison is several times faster than argmax, and breaks ties alike.
+    return [
+        (shares[:, 1] > shares[:, 0]).view(np.uint8) if shares.shape[1] == 2 else shares.argmax(1)
+        for shares in by_output(values, classes)
+    ]
+
+
 def labels_of(numbers: Sequence[Array], classes: Sequence[np.ndarray]) -> Array:
     """Each output's class numbers as labels. Numeric labels stay on the numbers' device."""
     xp = array_module(numbers[0])
@@ -77,7 +94,7 @@ def labels_of(numbers: Sequence[Array], classes: Sequence[np.ndarray]) -> Array:
     return xp.stack([xp.asarray(c).take(n) for c, n in zip(classes, numbers, strict=True)], 1)
 
 
-def _outputs(y: Any, n_rows: int) -> list[Any]:
+def _outputs(y: Any, n_rows: int) -> list[Vector]:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     if sparse.issparse(y):
@@ -85,7 +102,7 @@ def _outputs(y: Any, n_rows: int) -> list[Any]:
     if (frame := as_frame(y)) is not None:
         shape, outputs = frame.shape, list(frame.iter_columns())
     else:
-        y = as_column(y, "y")
+        y = as_vector(y, "y")
         y = y if isinstance(y, (nw.Series, np.ndarray)) else to_host(y)
         shape = y.shape
         outputs = list(y.T) if len(shape) == 2 else [y]
@@ -96,7 +113,7 @@ def _outputs(y: Any, n_rows: int) -> list[Any]:
     return outputs
 
 
-def _classes(output: Any) -> tuple[np.ndarray, np.ndarray]:
+def _classes(output: Vector) -> tuple[np.ndarray, np.ndarray]:
     if isinstance(output, nw.Series):
         dtype = output.dtype
         simple = dtype.is_integer() or dtype.is_float() or dtype == nw.Boolean
@@ -120,12 +137,11 @@ def _classes(output: Any) -> tuple[np.ndarray, np.ndarray]:
     return classes, numbers
 
 
-def _coded_classes(output: Any) -> tuple[np.ndarray, np.ndarray]:
-    codes, values, _ = code_column(output)
-    counts = np.bincount(np.add(codes, 1, dtype=np.intp), minlength=len(values) + 1)
-    used = np.flatnonzero(counts[1:]).tolist()
+def _coded_classes(output: Vector) -> tuple[np.ndarray, np.ndarray]:
+    cells = read_coded(output)
+    codes, values, used = cells.codes, cells.values, np.flatnonzero(cells.counts).tolist()
     missing = [code for code in used if is_missing(values[code])]
-    if counts[0] or missing:
+    if missing or cells.counts.sum() < len(codes):
         _refuse_rows(np.isin(codes, [-1, *missing]), "a missing label")
     if len(used) > MAX_CLASSES:
         raise _too_many_classes(len(used))

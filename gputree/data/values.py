@@ -20,6 +20,15 @@ def objects(values: Any) -> np.ndarray:
     return np.fromiter(values, object, len(values))
 
 
+def code_items(items: list[Any]) -> tuple[np.ndarray, list[Any]]:
+    """Each item's position among the distinct items, and those."""
+    try:
+        index = {value: code for code, value in enumerate(dict.fromkeys(items))}
+    except TypeError as error:
+        raise _not_a_cell(str(error)) from None
+    return np.fromiter(map(index.__getitem__, items), np.intp, len(items)), list(index)
+
+
 def is_missing(value: Any) -> bool:
     """None, any NaN or NaT, and pandas' NA."""
     return value is None or type(value).__name__ == "NAType" or bool(value != value)
@@ -52,7 +61,7 @@ def plain(value: Any) -> Any:
     if isinstance(value, str):
         return str.__str__(value)
     if isinstance(value, numbers.Complex) or type(value).__repr__ is object.__repr__:
-        raise not_a_cell(f"a {type(value).__name__}")
+        raise _not_a_cell(f"a {type(value).__name__}")
     return str(value)  # intervals, enum members, UUIDs, tuples
 
 
@@ -75,5 +84,11 @@ def kind_of(types: set[type]) -> str:
     return TEXT
 
 
-def not_a_cell(found: str) -> TypeError:
+def _not_a_cell(found: str) -> TypeError:
     return TypeError(f"each argument must be a string, a date or a real number; found {found}")
+
+
+def wrong_kind(given: str, fitted: str) -> ValueError:
+    return ValueError(
+        f"it holds {given} values, but held {fitted} values at fit. Convert it to that type"
+    )

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gputree.backends import to_host
-from gputree.data.sources import as_array
+from gputree.data.containers import as_array
 from gputree.data.values import plain, plain_values
 
 

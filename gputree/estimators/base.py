@@ -25,9 +25,9 @@ from gputree.backends import (
     predict_work,
     to_host,
 )
-from gputree.data.features import encode_table, learn_table
+from gputree.data.containers import Container, open_container
+from gputree.data.encoding import encode_table, learn_table
 from gputree.data.schema import Schema
-from gputree.data.sources import Source, open_table
 from gputree.data.weights import read_weights
 from gputree.estimators.attributes import ModelAttributes
 from gputree.estimators.parameters import check_parameters, make_recipe
@@ -55,7 +55,7 @@ class Plan(NamedTuple):
     recipe: Recipe
     seeds: np.ndarray  # of the trees that are still to grow
     schema: Schema
-    source: Source
+    container: Container
     earlier: Fitted | None  # what `warm_start` keeps
 
 
@@ -125,20 +125,23 @@ class TreeModel(ModelAttributes, MultiOutputMixin, BaseEstimator):
     def _prepare(self, X: Any, y: Any, sample_weight: Any = None) -> Plan:
         check_parameters(self)
         earlier = self._kept()
-        source = open_table(X)
-        weights = read_weights(sample_weight, source.n_rows)
-        classes, targets, weights = self._read_targets(y, source.n_rows, weights, earlier)
+        container = open_container(X)
+        weights = read_weights(sample_weight, container.n_rows)
+        classes, targets, weights = self._read_targets(y, container.n_rows, weights, earlier)
         if earlier is None:
             schema, table = learn_table(
-                source, self.categorical_features, targets, classes, weights
+                container, self.categorical_features, targets, classes, weights
             )
         else:
             schema = earlier.schema
-            table = encode_table(source, schema, type(self).__name__)
-        categories = {f: Categories(c.n_groups, c.leak) for f, c in schema.categorical.items()}
+            table = encode_table(container, schema, type(self).__name__)
+        categories = {
+            feature: Categories(column.n_groups, column.explained_by_grouping)
+            for feature, column in schema.categorical.items()
+        }
         examples = Examples(table, categories, targets, tuple(map(len, classes)), weights)
         recipe = self._recipe(examples, earlier)
-        return Plan(examples, recipe, self._new_seeds(earlier), schema, source, earlier)
+        return Plan(examples, recipe, self._new_seeds(earlier), schema, container, earlier)
 
     def _grow(
         self,
@@ -234,7 +237,7 @@ class TreeModel(ModelAttributes, MultiOutputMixin, BaseEstimator):
                 rows = X.tocsr()
                 starts = range(0, X.shape[0], step)
                 return np.concatenate([self._route(rows[s : s + step], kernel) for s in starts])
-        table = encode_table(open_table(X, schema.is_numeric), schema, type(self).__name__)
+        table = encode_table(open_container(X, schema.is_numeric), schema, type(self).__name__)
         return kernel(self._predicting_backend(table, forest.n_trees), forest, table)
 
     def _values(self, X: Any) -> Array:

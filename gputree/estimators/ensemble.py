@@ -7,7 +7,8 @@ from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 
-from gputree.data.features import without_own_targets
+from gputree.data.encoding import without_own_targets
+from gputree.data.levels import Evidence
 from gputree.estimators.attributes import ForestAttributes
 from gputree.estimators.base import Plan, TreeModel
 from gputree.estimators.parameters import is_whole
@@ -192,9 +193,10 @@ class Ensemble(ForestAttributes, TreeModel, Generic[Tree]):
         return self._restore(self._with_out_of_bag(fitted, plan) if self.oob_score else fitted)
 
     def _with_out_of_bag(self, fitted: Fitted, plan: Plan) -> Fitted:
-        table, _, targets, _, weights = plan.examples
-        if any(column.leak for column in plan.schema.categorical.values()):
-            table = without_own_targets(plan.source, plan.schema, table, targets, weights)
+        table, _, targets, n_classes, weights = plan.examples
+        if any(column.explained_by_grouping for column in plan.schema.categorical.values()):
+            evidence = Evidence(targets, n_classes, weights)
+            table = without_own_targets(plan.container, plan.schema, table, evidence)
         assert plan.recipe.draws is not None
         backend = self._predicting_backend(table, fitted.forest.n_trees)
         values, votes = out_of_bag(

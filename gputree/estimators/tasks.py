@@ -10,9 +10,11 @@ from sklearn.utils.metadata_routing import UNUSED
 
 from gputree.backends import array_module, on_device_of_table, to_host
 from gputree.data.targets import (
+    by_output,
     check_outputs,
     labels_of,
     learn_classes,
+    likeliest,
     number_labels,
     read_numbers,
 )
@@ -37,11 +39,11 @@ class Classifier(ClassifierAttributes, ClassifierMixin, TreeModel):
     @on_device_of_table
     def predict(self, X: Any, check_input: bool = True) -> Array:
         """The likeliest label of each row: (rows,), or (rows, outputs)."""
-        return labels_of(_likeliest(self._values(X), self._schema.classes), self._schema.classes)
+        return labels_of(likeliest(self._values(X), self._schema.classes), self._schema.classes)
 
     def predict_proba(self, X: Any, check_input: bool = True) -> Array | list[Array]:
         """(rows, classes), in the order of `classes_`; for several outputs, a list of those."""
-        shares = _by_output(self._values(X), self._schema.classes)
+        shares = by_output(self._values(X), self._schema.classes)
         return shares[0] if len(shares) == 1 else shares
 
     @on_device_of_table
@@ -49,13 +51,13 @@ class Classifier(ClassifierAttributes, ClassifierMixin, TreeModel):
         """The natural logarithm of `predict_proba`."""
         values = self._values(X)
         with np.errstate(divide="ignore"):
-            logs = _by_output(array_module(values).log(values), self._schema.classes)
+            logs = by_output(array_module(values).log(values), self._schema.classes)
         return logs[0] if len(logs) == 1 else logs
 
     @on_device_of_table
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy. With several outputs, a row counts only if all are right."""
-        predicted = _likeliest(self._values(X), self._schema.classes)
+        predicted = likeliest(self._values(X), self._schema.classes)
         n_rows = len(predicted[0])
         right = np.stack([to_host(p) for p in predicted], 1) == self._known_targets(y, n_rows)
         return float(np.average(right.all(1), weights=read_weights(sample_weight, n_rows)))
@@ -93,7 +95,7 @@ class Classifier(ClassifierAttributes, ClassifierMixin, TreeModel):
     def _score_out_of_bag(
         self, values: np.ndarray, voted: Any, targets: np.ndarray, classes: Any, metric: Any
     ) -> tuple[float, np.ndarray]:
-        predicted, truth = np.stack(_likeliest(values[voted], classes), 1), targets[voted]
+        predicted, truth = np.stack(likeliest(values[voted], classes), 1), targets[voted]
         if metric is None:
             score = float((predicted == truth).all(1).mean())
         else:
@@ -101,7 +103,7 @@ class Classifier(ClassifierAttributes, ClassifierMixin, TreeModel):
         if len(classes) == 1:
             return score, values
         padded = np.zeros((len(values), max(map(len, classes)), len(classes)))
-        for output, shares in enumerate(_by_output(values, classes)):
+        for output, shares in enumerate(by_output(values, classes)):
             padded[:, : shares.shape[1], output] = shares
         return score, padded
 
@@ -165,18 +167,3 @@ class Regressor(RegressorMixin, TreeModel):
 
 def _squeezed(values: Array) -> Array:
     return values[:, 0] if values.shape[1] == 1 else values
-
-
-def _by_output(values: Array, classes: tuple[np.ndarray, ...]) -> list[Array]:
-    if len(classes) == 1:
-        return [values]
-    ends = np.cumsum([len(labels) for labels in classes]).tolist()
-    return [values[:, end - len(labels) : end] for end, labels in zip(ends, classes, strict=True)]
-
-
-def _likeliest(values: Array, classes: tuple[np.ndarray, ...]) -> list[Array]:
-    # With two classes a comparison is several times faster than argmax, and breaks ties alike.
-    return [
-        (shares[:, 1] > shares[:, 0]).view(np.uint8) if shares.shape[1] == 2 else shares.argmax(1)
-        for shares in _by_output(values, classes)
-    ]

@@ -102,8 +102,8 @@ class Captions:
         name = default if self.features is None else printable(self.features[feature])
         column = self.schema.column(feature)
         if self.tree.is_categorical[node]:
-            words = self.forest.sets[node]
-            return self._membership(name, column.levels_in(words if left else ~words))
+            sent_left = self.forest.sets[node]
+            return self._membership(name, column.levels_in(sent_left if left else ~sent_left))
         if threshold == math.inf:
             return [f"{name} is {'present' if left else 'missing'}"]
         is_time = column.kind in (DATE, DURATION)

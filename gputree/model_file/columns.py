@@ -43,7 +43,7 @@ def pack_schema(schema: Schema) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     header = {
         "n_features": schema.n_features,
         "names": None if schema.names is None else list(schema.names),
-        "typed": [[f, c.kind, c.leak, c.zone] for f, c in schema.typed.items()],
+        "typed": [[f, c.kind, c.explained_by_grouping, c.zone] for f, c in schema.typed.items()],
         "dtype_runs": [list(run) for run in schema.dtype_runs],
         "from_frame": schema.from_frame,
         "blurred": list(schema.blurred),
@@ -73,7 +73,12 @@ def unpack_schema(header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -
             0 <= explained <= 1 and isinstance(zone, str | None),
             f"the schema's feature {feature} has a bad discount or time zone",
         )
-        column = Column(names[feature] if names else None, kind, leak=float(explained), zone=zone)
+        column = Column(
+            names[feature] if names else None,
+            kind,
+            explained_by_grouping=float(explained),
+            zone=zone,
+        )
         typed[feature] = _with_levels(column, feature, arrays) if kind == CATEGORY else column
     classes = tuple(
         _labels(from_bytes(arrays[f"classes.{output}"]), read_dtype(dtype))

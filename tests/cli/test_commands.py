@@ -297,3 +297,12 @@ def test_columns_that_differ_only_in_case_stay_apart(houses, gputree, suffix):
     assert "no column 't'" in gputree(f"train less.{suffix} -t T --categorical t", 1).err
     write(X.rename_columns(["t", "T", "t"]), f"twice.{suffix}")
     assert "2 columns named 't'" in gputree(f"predict m.gputree twice.{suffix}", 1).err
+
+
+@pytest.mark.parametrize("unit", ["D", "ns"])
+def test_labels_that_are_dates_are_written_as_dates(houses, gputree, unit):
+    labels = np.array(["2024-01-01", "2025-01-01"], f"M8[{unit}]")
+    gt.DecisionTreeClassifier().fit({"x": [0, 1]}, labels).save("m.gputree")
+    Path("new.csv").write_text("x\n1\n0\n")
+    gputree("predict m.gputree new.csv -o out.parquet")
+    np.testing.assert_array_equal(pq.read_table("out.parquet")["prediction"], labels[::-1])

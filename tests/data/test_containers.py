@@ -8,9 +8,9 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from gputree.data import series, sources
-from gputree.data.features import encode_table, learn_table
-from gputree.data.sources import open_table
+from gputree.data import containers, series
+from gputree.data.containers import open_container
+from gputree.data.encoding import encode_table, learn_table
 
 pd = pytest.importorskip("pandas")
 pl = pytest.importorskip("polars")
@@ -55,7 +55,7 @@ def either_route(request, monkeypatch):
     """Small frames take shortcuts, so each test also runs without them."""
     if request.param == "long":
         monkeypatch.setattr(series, "_SHORT", 0)
-        monkeypatch.setattr(sources, "_SMALL_FRAME", 0)
+        monkeypatch.setattr(containers, "_SMALL_FRAME", 0)
 
 
 def dense(table):
@@ -63,12 +63,12 @@ def dense(table):
 
 
 def learn(X, categorical="auto", weights=None):
-    source = open_table(X)
-    return learn_table(source, categorical, np.zeros((source.n_rows, 1)), (), weights)
+    container = open_container(X)
+    return learn_table(container, categorical, np.zeros((container.n_rows, 1)), (), weights)
 
 
 def encode(X, schema):
-    return dense(encode_table(open_table(X, schema.is_numeric), schema, "the model"))
+    return dense(encode_table(open_container(X, schema.is_numeric), schema, "the model"))
 
 
 @pytest.mark.parametrize("container", CONTAINERS)

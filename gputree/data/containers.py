@@ -8,37 +8,25 @@ import numpy as np
 from scipy import sparse
 
 from gputree.backends import as_device_array
-from gputree.data.cells import Cells, Coded, read_array, readable
-from gputree.data.series import read_series
+from gputree.data.schema import Schema
 from gputree.kernels.table import MAX_FEATURES, MAX_ROWS, Array
 
 _SMALL_FRAME = 2**16  # cells; below this one copy costs less than a call for each column
 _SMALL_DENSE = 2**26  # bytes
 
+Vector = Any  # one column as its container holds it: a 1-D array or a narwhals series
 
-class Source(NamedTuple):
+
+class Container(NamedTuple):
     n_rows: int
     n_features: int
     names: tuple[str, ...] | None
-    column: Callable[[int], Any]  # a 1-D array or a narwhals series
-    matrix: Array | None = None  # the whole table, where it is one array of real numbers
+    vector: Callable[[int], Vector]  # by feature
+    matrix: Array | None = None  # all of X, where it is one array of real numbers
     is_frame: bool = True
 
-    def cells(self, feature: int, coded: bool = False) -> Cells:
-        return read_column(self.column(feature), coded)
 
-
-def read_column(column: Any, coded: bool = False) -> Cells:
-    return (read_series if isinstance(column, nw.Series) else read_array)(column, coded)
-
-
-def code_column(column: Any) -> Coded:
-    cells = read_column(column, coded=True)
-    assert isinstance(cells, Coded)
-    return cells
-
-
-def open_table(X: Any, as_numbers: bool = False) -> Source:
+def open_container(X: Any, as_numbers: bool = False) -> Container:
     """Check the shape of `X`. `as_numbers` says that float64 would do for every column."""
     if type(X) is not np.ndarray:
         if sparse.issparse(X):
@@ -55,8 +43,43 @@ def open_table(X: Any, as_numbers: bool = False) -> Source:
     if isinstance(X, np.ma.MaskedArray) and X.dtype.kind in "biuf":
         X = np.ma.filled(X.astype(np.result_type(X.dtype, np.float32)), np.nan)
     matrix = readable(X) if X.dtype.kind in "biufc" else None
-    cells = X if matrix is None else matrix
-    return Source(X.shape[0], X.shape[1], None, lambda feature: cells[:, feature], matrix, False)
+    array = X if matrix is None else matrix
+    return Container(X.shape[0], X.shape[1], None, lambda feature: array[:, feature], matrix, False)
+
+
+def align(container: Container, schema: Schema, model: str) -> Container:
+    """The container's columns in the schema's order: by name if both have names."""
+    if container.names is None or schema.names is None or container.names == schema.names:
+        if container.n_features != schema.n_features:
+            raise ValueError(
+                f"X has {container.n_features} features, but {model} is expecting "
+                f"{schema.n_features} features as input."
+            )
+        return container
+    places = {name: place for place, name in enumerate(container.names)}
+    if absent := [name for name in schema.names if name not in places]:
+        more = f" and {len(absent) - 5} more" if len(absent) > 5 else ""
+        raise ValueError(
+            f"X lacks the column(s) {', '.join(map(repr, absent[:5]))}{more}, which {model} was "
+            "fitted on. Add or rename them; a column of missing values will do."
+        )
+    order = [places[name] for name in schema.names]
+    matrix = None if container.matrix is None else container.matrix[:, order]
+    return Container(
+        container.n_rows, len(order), schema.names, lambda f: container.vector(order[f]), matrix
+    )
+
+
+def readable(array: Array) -> Array:
+    """Real numbers as the kernels read them, copied only if they cannot be read in place."""
+    dtype = array.dtype
+    if dtype.kind == "c":
+        raise ValueError("Complex data not supported: use the real and imaginary parts as columns.")
+    if dtype.kind == "f" and dtype.itemsize not in (4, 8):
+        return array.astype(np.float32 if dtype.itemsize < 4 else np.float64)
+    if isinstance(array, np.ndarray) and not (dtype.isnative and array.flags.aligned):
+        return array.astype(dtype.newbyteorder("="))
+    return array
 
 
 def as_frame(value: Any) -> nw.DataFrame | None:
@@ -87,13 +110,13 @@ def as_array(value: Any, name: str) -> Array:
         # NumPy turns numbers into text beside text, and rounds large integers beside floats.
         kind = array.dtype.kind
         if kind in "US" or (kind == "f" and (np.abs(array) >= 2**53).any()):
-            cells = np.array(value, object)
-            if len(set(map(type, cells.flat))) > 1 or type(cells.flat[0]) is int:
-                return cells
+            items = np.array(value, object)
+            if len(set(map(type, items.flat))) > 1 or type(items.flat[0]) is int:
+                return items
     return array
 
 
-def as_column(value: Any, name: str) -> Any:
+def as_vector(value: Any, name: str) -> Vector:
     """A narwhals series if the value is some library's series, or else an array."""
     if not isinstance(value, (np.ndarray, list, tuple)):
         if hasattr(value, "__arrow_c_array__") and type(value).__module__.startswith("pyarrow"):
@@ -134,14 +157,14 @@ def _names(labels: list[Any]) -> tuple[str, ...] | None:
     return names
 
 
-def _from_frame(frame: nw.DataFrame, as_numbers: bool) -> Source:
+def _from_frame(frame: nw.DataFrame, as_numbers: bool) -> Container:
     shape, labels = frame.shape, frame.columns
     _check_shape(shape)
     names = _names(labels)
     if _is_cheap_as_array(frame, as_numbers):
         matrix = readable(frame.to_native().to_numpy())
-        return Source(*shape, names, lambda feature: matrix[:, feature], matrix)
-    return Source(*shape, names, lambda feature: frame.get_column(labels[feature]))
+        return Container(*shape, names, lambda feature: matrix[:, feature], matrix)
+    return Container(*shape, names, lambda feature: frame.get_column(labels[feature]))
 
 
 def _is_cheap_as_array(frame: nw.DataFrame, may_mix: bool) -> bool:
@@ -162,17 +185,17 @@ def _is_cheap_as_array(frame: nw.DataFrame, may_mix: bool) -> bool:
     return np.may_share_memory(native.iloc[:1].to_numpy(), native.iloc[:1, 0].to_numpy())
 
 
-def _from_columns(named: Mapping[Any, Any]) -> Source:
-    columns = [as_column(column, f"Column {name!r}") for name, column in named.items()]
-    shape = columns[0].shape if columns else (0,)
-    for name, column in zip(named, columns, strict=True):
-        if column.shape != shape or len(shape) != 1:
+def _from_columns(named: Mapping[Any, Any]) -> Container:
+    vectors = [as_vector(value, f"Column {name!r}") for name, value in named.items()]
+    shape = vectors[0].shape if vectors else (0,)
+    for name, vector in zip(named, vectors, strict=True):
+        if vector.shape != shape or len(shape) != 1:
             raise ValueError(
-                f"Column {name!r} has shape {column.shape}, but the columns of X must be "
+                f"Column {name!r} has shape {vector.shape}, but the columns of X must be "
                 "sequences of one length."
             )
-    _check_shape((shape[0], len(columns)))
-    return Source(shape[0], len(columns), _names(list(named)), columns.__getitem__)
+    _check_shape((shape[0], len(vectors)))
+    return Container(shape[0], len(vectors), _names(list(named)), vectors.__getitem__)
 
 
 def _dense(matrix: Any) -> np.ndarray:

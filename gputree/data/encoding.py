@@ -1,0 +1,136 @@
+"""A container as the kernels' table: learning the schema at fit, and obeying it afterwards."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from gputree.backends import array_module
+from gputree.data.cells import Coded, read_cells, read_coded
+from gputree.data.containers import Container, align
+from gputree.data.levels import Evidence, encode_left_out, encode_levels, learn_levels
+from gputree.data.ordering import encode_ordered, put_in_order
+from gputree.data.precision import (
+    blocks_by_first_feature,
+    blurred_by_float32,
+    warn_of_rounded_integers,
+)
+from gputree.data.schema import BOOLEAN, CATEGORY, NUMBER, Column, Schema
+from gputree.data.values import BLANK, TEXT, kind_of, plain_values
+from gputree.kernels.table import Array, Table
+
+
+def learn_table(
+    container: Container,
+    categorical_features: Any,
+    targets: np.ndarray,
+    classes: tuple[np.ndarray, ...],
+    weights: np.ndarray | None,
+) -> tuple[Schema, Table]:
+    """The schema of the training rows, and those rows as it reads them."""
+    n_features, names, matrix = container.n_features, container.names, container.matrix
+    rule = categorical_features if isinstance(categorical_features, str) else None
+    listed = set() if rule else _listed(categorical_features, container)
+    evidence = Evidence(targets, tuple(map(len, classes)), weights)
+    typed, data = {}, {}
+    if matrix is not None and matrix.dtype.kind == "b":
+        typed = dict.fromkeys(range(n_features), Column(kind=BOOLEAN))
+    for feature in range(n_features) if matrix is None else sorted(listed):
+        name = names[feature] if names else None
+        with _blaming(name, feature):
+            vector = container.vector(feature)
+            cells = read_coded(vector) if feature in listed else read_cells(vector)
+            if isinstance(cells, Coded) and (feature in listed or _is_categorical(cells, rule)):
+                typed[feature], data[feature] = learn_levels(name, cells, evidence)
+            else:
+                kind, data[feature], zone = put_in_order(cells)
+                if kind not in (NUMBER, BLANK):
+                    typed[feature] = Column(name, kind, zone=zone)
+    table = _assemble(container, data)
+    dtypes = tuple((block.shape[1], block.dtype.name) for block in table.blocks)
+    warn_of_rounded_integers(table, names)
+    origin = dtypes, container.is_frame, blurred_by_float32(table)
+    return Schema(n_features, names, typed, classes, *origin), table
+
+
+def encode_table(container: Container, schema: Schema, model: str) -> Table:
+    """The rows as `model`, which has this schema, reads them."""
+    container = align(container, schema, model)
+    if container.matrix is not None and schema.is_numeric:
+        return Table((container.matrix,))
+    data = {}
+    for feature in range(schema.n_features) if container.matrix is None else schema.typed:
+        column = schema.column(feature)
+        with _blaming(column.name, feature):
+            vector = container.vector(feature)
+            if column.kind == CATEGORY:
+                data[feature] = encode_levels(read_coded(vector), column)
+            else:
+                data[feature] = encode_ordered(read_cells(vector), column.kind)
+    return _assemble(container, data)
+
+
+def without_own_targets(
+    container: Container, schema: Schema, table: Table, evidence: Evidence
+) -> Table:
+    """The training table, with no row's group chosen by that row's own target."""
+    container, blocks = align(container, schema, "The model"), list(table.blocks)
+    for place, (feature, block) in enumerate(blocks_by_first_feature(table)):
+        column = schema.categorical.get(feature)
+        if column and column.explained_by_grouping:
+            groups = encode_left_out(read_coded(container.vector(feature)), column, evidence)
+            blocks[place] = array_module(block).asarray(groups)[:, None]
+    return Table(tuple(blocks))
+
+
+@contextlib.contextmanager
+def _blaming(name: str | None, feature: int) -> Iterator[None]:
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"Column {name or feature!r} of X: {str(error).rstrip('.')}.") from error
+
+
+def _listed(given: Any, container: Container) -> set[int]:
+    """The features that a mask, positions or names pick."""
+    picks = [] if given is None else np.asarray(given, object).tolist()
+    if picks and all(isinstance(pick, (bool, np.bool_)) for pick in picks):
+        if len(picks) != container.n_features:
+            raise ValueError(
+                f"categorical_features is a mask of {len(picks)} values, but X has "
+                f"{container.n_features} columns."
+            )
+        return set(np.flatnonzero(picks).tolist())
+    places = {name: place for place, name in enumerate(container.names or ())}
+    for pick in picks:
+        if isinstance(pick, str):
+            if pick not in places:
+                raise ValueError(f"categorical_features names {pick!r}, but X has no such column.")
+        elif not (isinstance(pick, (int, np.integer)) and 0 <= pick < container.n_features):
+            raise ValueError(
+                f"categorical_features holds {pick!r}, which is neither a column's name nor a "
+                f"position from 0 to {container.n_features - 1}."
+            )
+    return {places[pick] if isinstance(pick, str) else int(pick) for pick in picks}
+
+
+def _is_categorical(cells: Coded, rule: str | None) -> bool:
+    if rule == "auto" and not cells.declared:
+        return kind_of(set(map(type, plain_values(cells.values)))) in (TEXT, BLANK)
+    return rule is not None and cells.declared
+
+
+def _assemble(container: Container, data: dict[int, Array]) -> Table:
+    """The columns in `data`, and between them whatever the container's matrix holds."""
+    matrix, blocks, start = container.matrix, [], 0
+    for feature in (*sorted(data), container.n_features):
+        if matrix is not None and start < feature:
+            blocks.append(matrix[:, start:feature] if data else matrix)
+        if feature in data:
+            blocks.append(data[feature][:, None])
+        start = feature + 1
+    if on_device := [block for block in blocks if not isinstance(block, np.ndarray)]:
+        blocks = list(map(array_module(on_device[0]).asarray, blocks))
+    return Table(tuple(blocks))
