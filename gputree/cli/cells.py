@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gputree.cli.source import FileColumn, Source, Spelling, literal
+from gputree.data.spelling import ISO_DATE, spelled_kind
 
 
 class Kind(enum.Enum):
@@ -21,7 +22,7 @@ class Kind(enum.Enum):
     BOOLEAN = "true or false"
     DATE = "date"
     TEXT = "text"
-    EMPTY = "empty"
+    BLANK = "empty"
     STORED = "as stored"
 
 
@@ -30,16 +31,9 @@ _STORED_KINDS = {
     r"boolean": Kind.BOOLEAN,
     r"date|timestamp.*": Kind.DATE,
     r"varchar|enum|uuid|time": Kind.TEXT,
-    r'"?null"?': Kind.EMPTY,
+    r'"?null"?': Kind.BLANK,
 }
 _SQL_TYPES = {Kind.NUMBER: "DOUBLE", Kind.BOOLEAN: "BOOLEAN", Kind.DATE: "TIMESTAMP"}
-_CODE = r"0\d+|\d+(_\d+)+"  # digits that would lose their spelling as a number
-_ISO_DATE = r"\d{4}[-/]\d\d?[-/]\d\d?([ T].*)?"
-# These two make a column of 1.234,5 or of 31/01/2024 an error that asks for its format.
-_LIKE_NUMBER = (
-    r"[-+(\x{2212}\p{Sc}\pZ]{0,3}\pN[\pN.,'\pZ]*([-)%\p{Sc}]{1,2}|\pZ[\pL°]{1,4}|\.\d+\pL{1,4})?"
-)
-_LIKE_DATE = r"(\d\d?[-/. ](\d\d?|\pL{3,9})[-/. ]|\pL{3,9} \d\d?,? )\d{4}( .*)?|\d\d?/\d\d?/\d\d"
 _FAILED = "unreadable cell in "
 _ADVICE = {
     Kind.NUMBER: "--missing for a gap's marker, --decimal or --thousands for another notation",
@@ -72,30 +66,27 @@ def infer_kinds(
         return {}
     spelling = source.spelling
     limit = f"LIMIT {n_rows}" if n_rows else ""
-    number, date = _number("cell", spelling), _date("cell", spelling)
-    numeric = f"{number} IS NOT NULL OR regexp_full_match(cell, {literal(_LIKE_NUMBER)})"
-    dated = f"{date} IS NOT NULL OR regexp_full_match(cell, {literal(_LIKE_DATE)})"
-    # Most cells or most distinct values will do: numbers may be rarer than a marker such as "?".
-    most = "(2 * sum(n * ({0})::INT) > sum(n) OR 2 * count_if({0}) > count(*))".format
+    # The rule knows only the plain notations, so it gets those for what the options let us read.
     query = f"""
         WITH chosen AS (SELECT {", ".join(c.sql for c in columns)} FROM {source.rows} {limit}),
         counted AS (
             SELECT name, raw, count(*) AS n
             FROM chosen UNPIVOT (raw FOR name IN (COLUMNS(*))) GROUP BY ALL
         )
-        SELECT name, CASE
-            WHEN bool_and({_boolean("cell")} IS NOT NULL) THEN 'BOOLEAN'
-            WHEN {most(dated)} THEN 'DATE'
-            WHEN bool_or(regexp_full_match(cell, {literal(_CODE)}))
-                AND bool_and({number} = floor({number})) THEN 'TEXT'
-            WHEN {most(numeric)} THEN 'NUMBER'
-            ELSE 'TEXT' END
+        SELECT name, list(n), list(CASE
+            WHEN {_date("cell", spelling)} IS NOT NULL THEN '1970-01-01'
+            WHEN {_number("cell", spelling)} IS NOT NULL THEN {_plain_digits("cell", spelling)}
+            ELSE cell END)
         FROM (SELECT name, trim(raw) AS cell, n FROM counted)
         WHERE NOT {_is_missing("cell", spelling)} GROUP BY name
     """
+    found = {}
     with source.explaining():
-        found = dict(source.connection.execute(query).fetchall())
-    return {column: Kind[found.get(column.sql, "EMPTY")] for column in columns}
+        for batch in source.connection.sql(query).to_arrow_reader(1):  # a column at a time
+            [name], [counts], [texts] = batch.columns
+            kind = spelled_kind(texts.values.to_numpy(False), counts.values.to_numpy(), missing=())
+            found[name.as_py()] = Kind[kind.upper()]
+    return {column: found.get(column.sql, Kind.BLANK) for column in columns}
 
 
 class Selection:
@@ -194,6 +185,10 @@ def _boolean(cell: str) -> str:
 
 
 def _number(cell: str, spelling: Spelling) -> str:
+    return f"TRY_CAST({_plain_digits(cell, spelling)} AS DOUBLE)"
+
+
+def _plain_digits(cell: str, spelling: Spelling) -> str:
     if spelling.thousands:
         mark = r"\pZ" if spelling.thousands == " " else f"[{spelling.thousands}]"
         grouped = literal(rf" *[-+]?\d{{1,3}}({mark}\d{{3}})+([{spelling.decimal}]\d*)? *")
@@ -201,12 +196,12 @@ def _number(cell: str, spelling: Spelling) -> str:
         cell = f"if(regexp_full_match({cell}, {grouped}), {joined}, {cell})"
     if spelling.decimal == ",":  # swapped, so that a point is refused rather than taken for one
         cell = f"translate({cell}, ',.', '.,')"
-    return f"TRY_CAST({cell} AS DOUBLE)"
+    return cell
 
 
 def _date(cell: str, spelling: Spelling) -> str:
     # Only a zoned cast honours an offset, and only the pattern stops 1-2-3 from being a date.
-    is_iso = f"regexp_full_match({cell}, {literal(_ISO_DATE)})"
+    is_iso = f"regexp_full_match({cell}, {literal(ISO_DATE)})"
     value = f"if({is_iso}, TRY_CAST({cell} AS TIMESTAMPTZ), NULL)"
     if spelling.date_format:
         value = f"coalesce(try_strptime({cell}, {literal(spelling.date_format)}), {value})"

@@ -8,8 +8,9 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from gputree.cli.source import MISSING_MARKERS, Spelling
+from gputree.cli.source import Spelling
 from gputree.cli.training_table import Choices, Task
+from gputree.data.spelling import MISSING_MARKERS
 
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model that `train` saved.")]
 DataFile = Annotated[Path, Argument(metavar="FILE", help="A CSV (.gz, .zst) or Parquet file.")]

@@ -20,9 +20,10 @@ import duckdb
 import pyarrow as pa
 import pyarrow.parquet
 
+from gputree.data.spelling import MISSING_MARKERS
+
 PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
 COMPRESSIONS = {".gz": "gzip", ".zst": "zstd"}
-MISSING_MARKERS = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null")
 _SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "enable_external_file_cache": False,  # it would grow with a Parquet file

@@ -89,7 +89,7 @@ def _read(
         kinds |= infer_kinds(source, [column for column in undecided if column not in guessed])
     else:
         kinds = {column: stored_kind(column) for column in undecided}
-    kinds = {c: Kind.TEXT if kind is Kind.EMPTY else kind for c, kind in (kinds | given).items()}
+    kinds = {c: Kind.TEXT if kind is Kind.BLANK else kind for c, kind in (kinds | given).items()}
     while True:
         try:
             selection = Selection(source, [(column, kinds[column]) for column in columns], guessed)

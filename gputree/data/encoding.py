@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 
 from gputree.backends import array_module
-from gputree.data.cells import Coded, read_cells, read_coded
+from gputree.data.cells import Cells, Coded, read_cells, read_coded
 from gputree.data.containers import Container, align
 from gputree.data.levels import Evidence, encode_left_out, encode_levels, learn_levels
-from gputree.data.ordering import encode_ordered, put_in_order
+from gputree.data.ordering import encode_ordered, find_kind, put_in_order
 from gputree.data.precision import (
     blocks_by_first_feature,
     blurred_by_float32,
     warn_of_rounded_integers,
 )
 from gputree.data.schema import BOOLEAN, CATEGORY, NUMBER, Column, Schema
-from gputree.data.values import BLANK, TEXT, kind_of, plain_values
+from gputree.data.values import BLANK, TEXT
 from gputree.kernels.table import Array, Table
 
 
@@ -41,10 +41,11 @@ def learn_table(
         with _blaming(name, feature):
             vector = container.vector(feature)
             cells = read_coded(vector) if feature in listed else read_cells(vector)
-            if isinstance(cells, Coded) and (feature in listed or _is_categorical(cells, rule)):
+            kind = CATEGORY if feature in listed else _choose_kind(cells, rule)
+            if isinstance(cells, Coded) and kind == CATEGORY:
                 typed[feature], data[feature] = learn_levels(name, cells, evidence)
             else:
-                kind, data[feature], zone = put_in_order(cells)
+                kind, data[feature], zone = put_in_order(cells, kind)
                 if kind not in (NUMBER, BLANK):
                     typed[feature] = Column(name, kind, zone=zone)
     table = _assemble(container, data)
@@ -116,10 +117,15 @@ def _listed(given: Any, container: Container) -> set[int]:
     return {places[pick] if isinstance(pick, str) else int(pick) for pick in picks}
 
 
-def _is_categorical(cells: Coded, rule: str | None) -> bool:
-    if rule == "auto" and not cells.declared:
-        return kind_of(set(map(type, plain_values(cells.values)))) in (TEXT, BLANK)
-    return rule is not None and cells.declared
+def _choose_kind(cells: Cells, rule: str | None) -> str:
+    """Of a column that is not listed. Text that may not be categorical has to spell numbers."""
+    if not isinstance(cells, Coded):
+        return cells.kind
+    if rule and cells.declared:
+        return CATEGORY
+    if (kind := find_kind(cells)) in (TEXT, BLANK):
+        return CATEGORY if rule == "auto" else NUMBER
+    return kind
 
 
 def _assemble(container: Container, data: dict[int, Array]) -> Table:

@@ -12,6 +12,13 @@ from gputree.data.schema import BOOLEAN, DATE, DURATION, EPOCH, NUMBER
 
 BLANK = "blank"  # the kind of a column with no value, which suits every other kind
 TEXT = "text"
+TYPES: dict[str, set[type]] = {  # of each kind's plain values; any others are text
+    BLANK: set(),
+    BOOLEAN: {bool},
+    NUMBER: {bool, int, float},
+    DATE: {dt.datetime},
+    DURATION: {dt.timedelta},
+}
 MICROSECOND = dt.timedelta(microseconds=1)
 
 
@@ -72,13 +79,7 @@ def plain_values(values: Sequence[Any]) -> Sequence[Any]:
 def kind_of(types: set[type]) -> str:
     """The kind of a column whose plain values have these types."""
     types = types - {type(None)}
-    for kind, allowed in (
-        (BLANK, set()),
-        (BOOLEAN, {bool}),
-        (NUMBER, {bool, int, float}),
-        (DATE, {dt.datetime}),
-        (DURATION, {dt.timedelta}),
-    ):
+    for kind, allowed in TYPES.items():
         if types <= allowed:
             return kind
     return TEXT

@@ -123,8 +123,8 @@ PARAMETERS = {
     "categorical_features": Parameter(
         _optional(_either(_one_of("auto", "from_dtype"), lambda value: np.ndim(value) == 1)),
         '"auto", "from_dtype", None, or a list of names, positions or booleans',
-        'The columns that split by sets of values. "auto" takes text, category and enum columns; '
-        '"from_dtype" leaves out text.',
+        'The columns that split by sets of values. "auto" takes category and enum columns, and '
+        'text that does not spell numbers or dates; "from_dtype" leaves out text.',
     ),
     "bootstrap": Parameter(
         _flag,

@@ -203,7 +203,7 @@ def test_levels_that_no_weighted_row_has_are_unseen():
 
 
 def test_intervals_and_mixed_values_are_levels():
-    X = pd.DataFrame({"bin": pd.cut([1, 7, 2], [0, 5, 10]), "mixed": ["a", 1, 1.0]})
+    X = pd.DataFrame({"bin": pd.cut([1, 7, 2, 3], [0, 5, 10]), "mixed": ["a", 1, 1.0, "a"]})
     schema, table = learn(X)
     assert [column.levels for column in schema.columns] == [("(0, 5]", "(5, 10]"), (1, "a")]
     assert_array_equal(encode(X, schema), dense(table))
