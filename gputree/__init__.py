@@ -19,6 +19,7 @@ _HOMES = {
     "ExtraTreesRegressor": "estimators.forests",
     "RandomForestClassifier": "estimators.forests",
     "RandomForestRegressor": "estimators.forests",
+    "UnseenLevelWarning": "data.schema",
     "export_graphviz": "export.graphviz",
     "export_text": "export.text",
     "impurity": "measures",
@@ -36,6 +37,7 @@ __all__ = [
     "ExtraTreesRegressor",
     "RandomForestClassifier",
     "RandomForestRegressor",
+    "UnseenLevelWarning",
     "export_graphviz",
     "export_text",
     "impurity",
@@ -45,6 +47,7 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from gputree.data.schema import UnseenLevelWarning
     from gputree.estimators.forests import (
         ExtraTreesClassifier,
         ExtraTreesRegressor,

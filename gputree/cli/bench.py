@@ -87,6 +87,7 @@ def bench(
             say(f"\nNot timed: {name}. {problem}")
 
 
+@models.expecting_unseen_levels()
 def _measure(
     estimator: Any, X: Any, y: np.ndarray, used: np.ndarray, held: np.ndarray
 ) -> tuple[float, float, float]:

@@ -1,5 +1,8 @@
 """The kinds of model that the commands train, and how they are scored and summarised."""
 
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import ModuleType
 from typing import Annotated, Any, Literal
 
@@ -8,6 +11,7 @@ from typer import Option
 
 from gputree.cli.terminal import say, say_table
 from gputree.cli.training_table import Task
+from gputree.data.schema import UnseenLevelWarning
 
 ModelKind = Annotated[
     Literal["forest", "extra-trees", "tree", "extra-tree"],
@@ -37,6 +41,13 @@ def hold_out(n_rows: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
     held = np.zeros(n_rows, bool)
     held[np.random.default_rng(seed).choice(n_rows, n_rows // 5, replace=False)] = True
     return np.flatnonzero(~held), np.flatnonzero(held)
+
+
+@contextmanager
+def expecting_unseen_levels() -> Iterator[None]:
+    """Rows that were held out at random may have a rare level, and the user can do nothing."""
+    with warnings.catch_warnings(action="ignore", category=UnseenLevelWarning):
+        yield
 
 
 def score_name(estimator: Any) -> str:

@@ -108,6 +108,7 @@ def read_and_describe(source: Source, choices: Choices) -> TrainingTable:
     return table
 
 
+@models.expecting_unseen_levels()
 def _fit_and_score(estimator: Any, table: TrainingTable, client: Any, score: bool) -> str | None:
     """Fit on every row. Returns a sentence with the score."""
     X, y, metric = table.features, table.target, models.score_name(estimator)

@@ -66,7 +66,7 @@ def encode_table(container: Container, schema: Schema, model: str) -> Table:
         with _blaming(column.name, feature):
             vector = container.vector(feature)
             if column.kind == CATEGORY:
-                data[feature] = encode_levels(read_coded(vector), column)
+                data[feature] = encode_levels(read_coded(vector), column, feature)
             else:
                 data[feature] = encode_ordered(read_cells(vector), column.kind)
     return _assemble(container, data)

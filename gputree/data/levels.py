@@ -1,5 +1,7 @@
 """A categorical column: its levels and their groups at fit, and each row's group at any time."""
 
+import reprlib
+import warnings
 from collections.abc import Sequence
 from itertools import repeat
 from typing import Any, NamedTuple
@@ -9,11 +11,13 @@ import numpy as np
 from gputree.backends import array_module, to_host
 from gputree.data.cells import Coded
 from gputree.data.grouping import LevelTargets, group_levels, groups_without_own_target
-from gputree.data.schema import BOOLEAN, CATEGORY, NUMBER, Column
-from gputree.data.values import BLANK, kind_of, plain_values, wrong_kind
+from gputree.data.schema import BOOLEAN, CATEGORY, NUMBER, Column, UnseenLevelWarning
+from gputree.data.values import BLANK, kind_of, plain, plain_values, wrong_kind
 from gputree.kernels.table import MAX_GROUPS, Array
 
 MAX_LEVELS = 2**24
+_FEW_LONE_LEVELS = 10
+_FEW_LONE_ROWS = 0.01  # of the rows
 
 
 class Evidence(NamedTuple):
@@ -39,13 +43,18 @@ def learn_levels(name: str | None, cells: Coded, evidence: Evidence) -> tuple[Co
     groups, n_by_target = np.arange(min(len(levels), MAX_GROUPS), dtype=np.uint8), 0
     if len(levels) > MAX_GROUPS:
         groups, n_by_target = group_levels(_level_targets(cells, numbers, len(levels), evidence))
-    column = Column(name, CATEGORY, levels, groups, n_by_target / len(counted.codes))
+    rows = np.bincount(numbers[:-1], counts, len(levels) + 1)[:-1]
+    explained = n_by_target / len(counted.codes)
+    column = Column(name, CATEGORY, levels, groups, explained, is_closed=_is_closed(rows))
     return column, _row_groups(cells, numbers, column)
 
 
-def encode_levels(cells: Coded, column: Column) -> Array:
+def encode_levels(cells: Coded, column: Column, feature: int) -> Array:
     """Each row's group; NaN where its value is missing or unseen."""
-    return _row_groups(cells, _find_levels(cells, column), column)
+    numbers = _find_levels(cells, column)
+    if column.is_closed and len(column.levels) in numbers[:-1].tolist():
+        _warn_of_unseen(cells, numbers, column, feature)
+    return _row_groups(cells, numbers, column)
 
 
 def encode_left_out(cells: Coded, column: Column, evidence: Evidence) -> np.ndarray:
@@ -59,6 +68,26 @@ def _weighted_rows(cells: Coded, weights: np.ndarray | None) -> Coded:
     if weights is None or weights.all():
         return cells
     return Coded(to_host(cells.codes)[weights > 0], cells.values)
+
+
+def _is_closed(rows: np.ndarray) -> bool:
+    """From each level's rows. A new row's level is new about as often as a row here was alone."""
+    lone = np.count_nonzero(rows == 1)
+    return bool(lone < min(_FEW_LONE_LEVELS, _FEW_LONE_ROWS * rows.sum()))
+
+
+def _warn_of_unseen(cells: Coded, numbers: np.ndarray, column: Column, feature: int) -> None:
+    for code in np.flatnonzero(numbers[:-1] == len(column.levels)).tolist():
+        value = plain(cells.values[code])
+        if value is not None and (not cells.declared or cells.counts[code]):
+            warnings.warn(
+                f"Column {column.name or feature!r} of X has {reprlib.repr(value)}, which is read "
+                f"as missing because the model was not fitted on it. Its levels are "
+                f"{reprlib.repr(list(column.levels[:7]))}.",
+                UnseenLevelWarning,
+                stacklevel=7,
+            )
+            return
 
 
 def _sorted(levels: set[Any]) -> tuple[Any, ...]:

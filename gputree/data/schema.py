@@ -23,6 +23,10 @@ NUMBER, BOOLEAN, DATE, DURATION, CATEGORY = KINDS = (
 EPOCH = dt.datetime(1970, 1, 1)
 
 
+class UnseenLevelWarning(UserWarning):
+    """A value that the model was not fitted on, in a column whose levels had seemed complete."""
+
+
 def find_zone(name: str) -> dt.tzinfo | None:
     """None for a bare offset, and for a zone that this machine lacks."""
     try:
@@ -47,6 +51,7 @@ class Column(_Fields):
     # The share of the impurity that grouping levels by their targets would explain by chance.
     explained_by_grouping: float = 0.0
     zone: str | None = None  # the time zone in which a date is shown
+    is_closed: bool = False  # whether training gave no reason to expect further levels
 
     @cached_property
     def n_groups(self) -> int:

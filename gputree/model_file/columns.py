@@ -47,6 +47,7 @@ def pack_schema(schema: Schema) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         "dtype_runs": [list(run) for run in schema.dtype_runs],
         "from_frame": schema.from_frame,
         "blurred": list(schema.blurred),
+        "closed": [f for f, column in schema.categorical.items() if column.is_closed],
         "label_dtypes": [
             "T" if labels.dtype.kind == "T" else labels.dtype.str for labels in schema.classes
         ],
@@ -63,7 +64,7 @@ def unpack_schema(header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -
         names is None or (set(map(type, names)) == {str} and len(names) == n_features),
         "the schema's names do not match its number of features",
     )
-    typed = {}
+    typed, closed = {}, set(_features(header, "closed"))
     for feature, kind, explained, zone in header["typed"]:
         require(
             is_count(feature, 0, n_features - 1) and feature not in typed and kind in KINDS,
@@ -73,11 +74,13 @@ def unpack_schema(header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -
             0 <= explained <= 1 and isinstance(zone, str | None),
             f"the schema's feature {feature} has a bad discount or time zone",
         )
+        name = names[feature] if names else None
         column = Column(
-            names[feature] if names else None,
+            name,
             kind,
             explained_by_grouping=float(explained),
             zone=zone,
+            is_closed=feature in closed,
         )
         typed[feature] = _with_levels(column, feature, arrays) if kind == CATEGORY else column
     classes = tuple(

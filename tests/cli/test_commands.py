@@ -16,7 +16,7 @@ import pytest
 pytest.importorskip("duckdb")
 
 import gputree as gt
-from gputree.cli import model_input, predict, run
+from gputree.cli import model_input, models, predict, run
 from gputree.synthetic import make_table
 
 ROWS = 300
@@ -93,6 +93,7 @@ def test_predict_reads_by_the_schema_in_any_batches(houses, gputree, monkeypatch
     np.testing.assert_allclose(np.array(values[:701], float), [100] * 700 + [200], atol=15)
     assert values[701] == values[702]
     assert "'zone' unseen in training, read as missing: 1 rows" in printed.err
+    assert "warning" not in printed.err
     assert "'GARDEN' is read as the model's 'garden'" in printed.err
 
 
@@ -306,3 +307,11 @@ def test_labels_that_are_dates_are_written_as_dates(houses, gputree, unit):
     Path("new.csv").write_text("x\n1\n0\n")
     gputree("predict m.gputree new.csv -o out.parquet")
     np.testing.assert_array_equal(pq.read_table("out.parquet")["prediction"], labels[::-1])
+
+
+def test_a_rare_level_among_the_held_out_rows_is_no_warning(houses, gputree):
+    rare = models.hold_out(500, 0)[1][0]
+    Path("t.csv").write_text(
+        "x,y\n" + "".join(f"{'ab'[int(n == rare)]},{n % 2}\n" for n in range(500))
+    )
+    assert "warning" not in gputree("train t.csv -t y --model tree").err

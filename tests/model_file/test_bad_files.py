@@ -169,6 +169,7 @@ MADE_UP = {
     "names": (fit(names=[1, 2, 3]), "names"),
     "feature dtype": (fit(dtype_runs=[[3, "(99999,9999)f8"]]), "dtypes"),
     "blurred": (fit(blurred=[7]), "blurred"),
+    "closed": (fit(closed=[-1]), "closed"),
     "a column twice": (fit(typed=lambda typed: typed * 2), "out of place"),
     "discount": (fit(typed=[[0, "category", float("nan"), None]]), "discount"),
     "zone": (fit(typed=[[2, "date", 0, 5]]), "time zone"),
