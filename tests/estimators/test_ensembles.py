@@ -23,7 +23,7 @@ def assert_same_trees(first, second):
 @pytest.mark.parametrize("seed", [int, np.random.RandomState, np.random.default_rng])
 @pytest.mark.parametrize("cls", [gt.RandomForestClassifier, gt.ExtraTreesRegressor])
 def test_warm_start_gives_the_forest_of_one_fit(cls, seed):
-    frame = {"x": X[:, 0], "text": (X[:, 1] * 3).astype(int).astype(str)}
+    frame = {"x": X[:, 0], "text": [f"t{int(value * 3)}" for value in X[:, 1]]}
     options = {"bootstrap": True, "ccp_alpha": 0.001}
     whole = cls(30, random_state=seed(3), oob_score=True, **options).fit(frame, labels, weights)
     parts = cls(1, random_state=seed(3), warm_start=True, **options).fit(frame, labels, weights)

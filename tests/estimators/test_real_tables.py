@@ -16,7 +16,7 @@ def mixed_table(rows=300):
     columns = {
         "real": np.where(rng.random(rows) < 0.2, np.nan, rng.normal(size=rows)),
         "tree": rng.choice(np.array(["ash", "elm", "oak", "yew", None]), rows),
-        "id": rng.integers(0, 10**4, rows).astype(str),
+        "id": np.strings.add("id", rng.integers(0, 10**4, rows).astype(str)),
         "day": np.datetime64("2027-01-01", "s") + rng.integers(0, 10**6, rows),
         "flag": rng.random(rows) < 0.5,
     }

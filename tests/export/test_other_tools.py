@@ -160,6 +160,7 @@ def test_onnx_predicts_the_same(name, outputs, dtype):
 
 @pytest.mark.parametrize("n_levels", [3, 70, 600])
 @pytest.mark.parametrize("name", MAIN)
+@pytest.mark.filterwarnings("ignore::gputree.UnseenLevelWarning")
 def test_onnx_with_categories_in_a_matrix(name, n_levels):
     rng = np.random.default_rng(0)
     X = np.c_[rng.integers(n_levels, size=2000) - 1.0, rng.random(2000)].astype(np.float32)
@@ -172,6 +173,7 @@ def test_onnx_with_categories_in_a_matrix(name, n_levels):
 
 
 @pytest.mark.parametrize("name", MAIN)
+@pytest.mark.filterwarnings("ignore::gputree.UnseenLevelWarning")
 def test_onnx_takes_a_frame_by_column(name):
     rng = np.random.default_rng(0)
     numbers = rng.integers(5, size=(400, 4))
