@@ -1,6 +1,6 @@
 """Where a GPU fit's time goes, and how it moves with each size in `kernels.cuda.tuning`.
 
-    python -m benchmarks.stages forest regression --sweep table_bytes=4096,20480 span_rows=4096
+    python -m benchmarks.stages forest regression --sweep pass_bytes=4096,20480 span_rows=4096
 
 Stage times come from a fit that waits after every kernel, so they add up to more than a whole fit.
 """
@@ -34,7 +34,7 @@ def stage_seconds(work):
     """The seconds in each kernel and transfer; "host" is all the rest."""
     import cupy
 
-    from gputree.kernels.cuda import compiler, transfer
+    from gputree.kernels.cuda import launch, transfer
 
     seconds, wait = Counter(), cupy.cuda.runtime.deviceSynchronize
 
@@ -49,10 +49,10 @@ def stage_seconds(work):
 
         return call
 
-    launch = timed(compiler.Kernel.__call__, lambda kernel, *_: kernel.name)
+    call = timed(launch.Kernel.__call__, lambda kernel, *_: kernel.name)
     move = timed(transfer.move, lambda _, up, __: "upload" if up else "download")
     with (
-        mock.patch.object(compiler.Kernel, "__call__", launch),
+        mock.patch.object(launch.Kernel, "__call__", call),
         mock.patch.object(transfer, "move", move),
     ):
         start = time.perf_counter()

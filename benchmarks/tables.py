@@ -128,7 +128,7 @@ STAGES = {
     "upload": ["upload"],
     "binning": ["gather", "choose_cuts", "quantize", "to_floats"],
     "bootstrap": ["draw", "plant", "enqueue_roots"],
-    "node sums": ["measure", "choose_frames", "add_up", "record"],
+    "node sums": ["measure", "choose_frames", "choose_scalings", "add_up", "record"],
     "histograms": ["count", "subtract"],
     "search": ["find_splits"],
     "partition": ["move", "branch"],

@@ -5,9 +5,14 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gputree.kernels import criteria
+from gputree.kernels.criteria.quadratic import contrast
+from gputree.kernels.criteria.registry import CRITERIA
 
-_IMPURITIES = ("gini", "entropy", "log_loss", "misclassification")
+_IMPURITIES = {
+    name: criterion.impurity
+    for name, criterion in CRITERIA.items()
+    if criterion.impurity and not criterion.borrowed_impurity
+}
 
 
 def _counts(given: ArrayLike, ndim: int, shape: str) -> np.ndarray:
@@ -32,9 +37,9 @@ def impurity(counts: ArrayLike, criterion: str = "gini", base: float = 2) -> flo
         raise ValueError(f"criterion must be one of {', '.join(_IMPURITIES)}; got {criterion!r}")
     if not 1 < base < math.inf:
         raise ValueError(f"base must be above 1; got {base!r}")
-    weights, code = _counts(counts, 1, "one count for each class"), criteria.CRITERIA[criterion]
-    result = float(criteria.class_impurity(code, weights, 0, len(weights)))
-    return result / math.log2(base) if code == criteria.ENTROPY else result
+    weights = _counts(counts, 1, "one count for each class")
+    result = float(_IMPURITIES[criterion](weights, 0, len(weights)))
+    return result / math.log2(base) if CRITERIA[criterion] is CRITERIA["entropy"] else result
 
 
 def information_gain(children: ArrayLike, criterion: str = "gini", base: float = 2) -> float:
@@ -46,7 +51,7 @@ def information_gain(children: ArrayLike, criterion: str = "gini", base: float =
     table = table[table.any(axis=1)][:, table.any(axis=0)]
     classes, sizes, total = table.sum(axis=0), table.sum(axis=1, keepdims=True), table.sum()
     if criterion == "chi_square":
-        contrasts = criteria.contrast(table, classes - table, sizes, total - sizes)
+        contrasts = contrast(table, classes - table, sizes, total - sizes)
         return float((contrasts / (sizes * classes)).sum() / total)
     remaining = sum(child.sum() / total * impurity(child, criterion, base) for child in table)
     return max(0.0, impurity(classes, criterion, base) - float(remaining))

@@ -1,7 +1,7 @@
 """Compiled code for both backends. It knows arrays, not estimators.
 
-The modules here hold whatever decides a tree, written once. `cpu` and `cuda` hold the loops that
-run it.
+Whatever decides a tree is written once, outside `cpu` and `cuda`, which hold the loops that run it.
+docs/design.md follows a row through the files, and defines their words.
 """
 
 if __name__ != "gputree.kernels":

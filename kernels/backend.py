@@ -1,43 +1,63 @@
 """All that growth and prediction see of a backend."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from types import ModuleType
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from gputree.kernels.job import Job, Nodes, Trees
+from gputree.kernels.finders.candidates import Splits
+from gputree.kernels.job import Job
+from gputree.kernels.node import Totals
 from gputree.kernels.table import Array, Table
+from gputree.kernels.trees import Nodes, Trees
 
-SORT_VISITS = 12  # what gathering and sorting a value costs, in visits to a binned cell
-
-
-class Subtree(NamedTuple):
-    """A node of a level that a backend grew to its leaves in one go."""
-
-    root: int  # its place in the level
-    nodes: Nodes  # in preorder
+SORT_VISITS = 12  # what gathering and sorting a value costs, in visits to a code
 
 
 class Level(NamedTuple):
-    """The grown nodes at one depth. Their links still lack the distance to the right child."""
+    """The nodes that a frontier held. Their links still lack the distance to the right child.
+
+    Each node at a depth has a *place*: a root's is its tree's number, and places 2i and 2i + 1
+    are the children of the node at `parents[i]` in the level above.
+    """
 
     nodes: Nodes
-    parents: Array  # the next level's nodes 2i and 2i + 1 are the children of `parents[i]`
-    subtrees: Sequence[Subtree] = ()  # complete once the last level is
+    places: Array | slice
+    parents: Array
+
+
+class Subtree(NamedTuple):
+    """A node that was set aside, and then grown to its leaves in one go."""
+
+    depth: int
+    place: int
+    nodes: Nodes  # in preorder
 
 
 class Frontier(Protocol):
-    """The nodes at one depth, of all the trees in a batch."""
+    """The nodes of a batch of trees that advance together, a depth at a time.
+
+    On the GPU that is every node. The CPU sets aside those that one thread can grow alone.
+    """
 
     def __len__(self) -> int: ...
 
-    def search(self) -> None:
-        """Sum each node's rows, and find its best split."""
+    def describe(self) -> Totals:
+        """Sum each node's rows, record it, and open or close it."""
 
-    def partition(self) -> tuple[Level, "Frontier"]:
+    def count(self, totals: Totals) -> Array:
+        """The histograms of those open nodes that are too large for one team to count."""
+
+    def search(self, totals: Totals, histograms: Array) -> Splits:
+        """Each open node's best split."""
+
+    def partition(self, splits: Splits) -> tuple[Level, "Frontier"]:
         """Move the rows of each split node into its children."""
+
+    def finish(self) -> list[Subtree]:
+        """Once no node is left to advance, grow all that were set aside."""
 
 
 class Needs(NamedTuple):
@@ -67,7 +87,7 @@ class Backend(Protocol):
     def load(self, table: Table, extra_bytes: int = 0) -> Any:
         """A handle on the raw table, or a `MemoryError` if it does not fit with `extra_bytes`."""
 
-    def feature_groups(self, n_features: int, n_rows: int) -> list[range]:
+    def feature_ranges(self, n_features: int, n_rows: int) -> list[range]:
         """The features to `gather` together."""
 
     def gather(self, raw: Any, rows: Array, features: range) -> Array:
@@ -98,20 +118,3 @@ class Backend(Protocol):
         """Add each tree's value to `sums` in order, but where `skip` (trees, rows) is not 0."""
 
     def apply(self, trees: Trees, raw: Any) -> Array: ...
-
-
-def empty_nodes(xp: ModuleType, job: Job, size: int) -> Nodes:
-    whole = not (job.regression or job.fractional)
-    width = job.n_values + 2 * job.regression
-    return Nodes(
-        splits=xp.empty((size, 2), np.int64),
-        rows=xp.empty(size, np.int32),
-        counts=xp.empty((size, width if whole else 0), np.int32),
-        stats=xp.empty((size, 0 if whole else width), np.float64),
-        sets=xp.empty((size, job.words), np.uint32),
-    )
-
-
-def record_bytes(job: Job) -> int:
-    """Of one grown node."""
-    return sum(array.nbytes for array in empty_nodes(np, job, 1))

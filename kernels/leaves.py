@@ -2,9 +2,11 @@
 
 import numpy as np
 
-from gputree.kernels.job import Trees
-from gputree.kernels.portable import at, mul, portable
+from gputree.kernels.floats import mul
+from gputree.kernels.jit.pointers import at
+from gputree.kernels.jit.portable import portable
 from gputree.kernels.table import Array
+from gputree.kernels.trees import Trees
 
 
 @portable

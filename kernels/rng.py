@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from gputree.kernels.portable import choose, mul, portable
+from gputree.kernels.floats import mul
+from gputree.kernels.jit.hints import choose
+from gputree.kernels.jit.portable import portable
 from gputree.kernels.table import Array
 
 # Streams of a node's key. Each feature has its own from FEATURES on.
@@ -18,7 +20,9 @@ LEFT, RIGHT, ROWS, ORDER, FEATURES = range(5)
 @portable
 def derive(key: Any, stream: Any) -> Any:
     """SplitMix64's output for a key and a counter, as an int64."""
-    z = np.uint64(key) + (np.uint64(stream) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    z = np.uint64(np.int64(key)) + (np.uint64(stream) + np.uint64(1)) * np.uint64(
+        0x9E3779B97F4A7C15
+    )
     z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return np.int64(z ^ (z >> np.uint64(31)))
@@ -63,8 +67,13 @@ def shuffles(n_features: int) -> np.ndarray:
 
 
 @portable
+def order_of(key: int) -> int:
+    return derive(key, ORDER)
+
+
+@portable
 def drawn_feature(shuffles: Array, n_features: int, order: int, slot: int) -> int:
-    """The feature at `slot` in a node's own permutation; `order` is `derive(key, ORDER)`.
+    """The feature at `slot` in a node's own permutation; `order` is `order_of` its key.
 
     Two stock shuffles with a rotation between them need no memory for each node, and the rotation
     makes every feature equally likely in every slot.
@@ -72,4 +81,5 @@ def drawn_feature(shuffles: Array, n_features: int, order: int, slot: int) -> in
     mask = _n_shuffles(n_features) - 1
     first, second = (order >> 40) & mask, (order >> 48) & mask
     turned = shuffles[first * n_features + slot] + (((order & (2**38 - 1)) * n_features) >> 38)
-    return shuffles[second * n_features + (turned if turned < n_features else turned - n_features)]
+    turned = turned if turned < n_features else turned - n_features
+    return np.int64(shuffles[second * n_features + turned])

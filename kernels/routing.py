@@ -1,25 +1,27 @@
-"""A node's split, packed in two int64 words, and the side that a value takes.
+"""A node's split, packed in two int64s, and the side that a value takes.
 
-The first word is the threshold's bits. The second, the link, holds from the lowest bit up: the
-distance to the right child (32 bits), whether missing values go left, whether the split is
-categorical, and the feature. A leaf's link is 0 and its threshold NaN, so a step stays there.
+The first is the threshold's bits. The second, the link, holds from the lowest bit up: the
+distance to the right child (32 bits), whether missing values go left, whether the split is by a
+set of groups, and the feature. A leaf's link is 0 and its threshold NaN, so a step stays there.
 """
 
 from typing import Any
 
-from gputree.kernels.portable import choose, float_of, portable
+from gputree.kernels.floats import float_of
+from gputree.kernels.jit.hints import choose
+from gputree.kernels.jit.portable import portable
 from gputree.kernels.table import Array
 
 NAN_BITS = 0x7FF8 << 48
 LEAF = (NAN_BITS, 0)
 MISSING_LEFT = 1 << 32
-CATEGORICAL = 1 << 33
+BY_SET = 1 << 33
 
 
 @portable
-def make_link(feature: Any, categorical: Any, missing_left: Any) -> Any:
+def make_link(feature: Any, by_set: Any, missing_left: Any) -> Any:
     """A link whose distance is still to be added."""
-    return (feature << 34) + categorical * CATEGORICAL + missing_left * MISSING_LEFT
+    return (feature << 34) + by_set * BY_SET + missing_left * MISSING_LEFT
 
 
 @portable
@@ -33,8 +35,8 @@ def feature_of(link: Any) -> Any:
 
 
 @portable
-def is_categorical(link: Any) -> Any:
-    return (link & CATEGORICAL) != 0
+def is_by_set(link: Any) -> Any:
+    return (link & BY_SET) != 0
 
 
 @portable
@@ -49,12 +51,12 @@ def in_set(sets: Array, first: int, group: int) -> bool:
 
 @portable
 def step(
-    splits: Array, sets: Array, words: int, gaps: bool, node: int, link: int, value: float
+    splits: Array, sets: Array, set_words: int, gaps: bool, node: int, link: int, value: float
 ) -> int:
     """The child of `node` that takes `value`, which can be missing only if `gaps`."""
     left = value <= float_of(splits[2 * node])
     left |= gaps & (value != value) & sends_missing_left(link)
-    if words > 0 and is_categorical(link):
-        known = 0 <= value < 32 * words
-        left = in_set(sets, node * words, int(value)) if known else sends_missing_left(link)
+    if set_words > 0 and is_by_set(link):
+        known = 0 <= value < 32 * set_words
+        left = in_set(sets, node * set_words, int(value)) if known else sends_missing_left(link)
     return node + choose(left, 1, right_of(link))

@@ -5,65 +5,67 @@ to nothing. Every lane must reach each call but `lane`, `lanes`, `add` and `rais
 here are the CPU's; `cuda.warp` has the GPU's.
 """
 
-from typing import Any
-
-from gputree.kernels.portable import for_cpu
+from gputree.kernels.jit.portable import on_cpu, portable
 from gputree.kernels.table import Array
 
 
-def _alone(function: Any) -> Any:
-    return for_cpu(function)(function)
-
-
-@_alone
+@on_cpu
 def lane() -> int:
     return 0
 
 
-@_alone
+@on_cpu
 def lanes() -> int:
     return 1
 
 
-@_alone
+@on_cpu
 def sync() -> None:
     """Make each lane's stores visible to the others."""
 
 
-@_alone
-def running_sum(before: int, value: int, wide: bool) -> tuple[int, int]:
-    """`before` plus the values up to this lane's, and plus all of them; see `add` for `wide`."""
+@on_cpu
+def running_sum(before: int, value: int, long: bool) -> tuple[int, int]:
+    """`before` plus the values up to this lane's, and plus all of them; see `add` for `long`."""
     return before + value, before + value
 
 
-@_alone
+@on_cpu
 def total(value: int) -> int:
     return value
 
 
-@_alone
+@on_cpu
 def greatest(value: int) -> int:
     return value
 
 
-@_alone
+@on_cpu
 def winner(score: float, position: int) -> tuple[float, int]:
     """The highest score, and the lowest position that has it."""
     return score, position
 
 
-@_alone
+@on_cpu
 def tally(flag: bool) -> tuple[int, int]:
     """How many earlier lanes raise the flag, and how many do in all."""
     return 0, 1 if flag else 0
 
 
-@_alone
-def add(sums: Array, index: int, amount: int, wide: bool) -> None:
-    """Add to an int64 that other lanes or teams share. Unless `wide`, it stays under 2**31."""
+@on_cpu
+def add(sums: Array, index: int, amount: int, long: bool) -> None:
+    """Add to an int64 that other lanes or teams share. Unless `long`, it stays under 2**31."""
     sums[index] += amount
 
 
-@_alone
+@on_cpu
 def raise_to(maxima: Array, index: int, value: int) -> None:
     maxima[index] = max(maxima[index], value)
+
+
+@portable
+def add_total(sums: Array, index: int, amount: int, long: bool) -> None:
+    """`add` the lanes' amounts, as one."""
+    amount = total(amount)
+    if lane() == 0:
+        add(sums, index, amount, long)

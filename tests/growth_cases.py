@@ -46,7 +46,7 @@ def with_categories(X, levels=(5, 40)):
     frame = pd.DataFrame(X).add_prefix("x")
     for name, count in zip(frame, levels, strict=False):
         codes = (frame[name].rank(pct=True) * count // 1 * 7919 % count).astype("Int64")
-        frame[name] = codes.astype("string")
+        frame[name] = "g" + codes.astype("string")
     return frame
 
 

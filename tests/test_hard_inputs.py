@@ -224,7 +224,7 @@ def test_categories_match_by_value_and_unseen_ones_are_missing(backend):
 def test_every_level_is_told_apart(backend, n_levels):
     levels = np.arange(n_levels).repeat(2)
     y = np.random.default_rng(0).integers(0, 3, n_levels)[levels]
-    assert_fits(Classifier, backend, {"level": levels.astype(str)}, y)
+    assert_fits(Classifier, backend, {"level": np.strings.add("g", levels.astype(str))}, y)
 
 
 def test_column_order(backend):

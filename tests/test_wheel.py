@@ -48,8 +48,8 @@ def test_it_trains_outside_the_checkout(wheel, tmp_path):
     wheel.extractall(tmp_path)
     script = """
 import os, gputree
-from gputree.kernels import criteria
-assert os.path.samefile(criteria.__file__, "gputree/kernels/criteria.py")
+from gputree.kernels import node
+assert os.path.samefile(node.__file__, "gputree/kernels/node.py")
 assert gputree.DecisionTreeClassifier().fit([[0], [1]], ["a", "b"]).predict([[2]]) == ["b"]
 """
     environment = {**os.environ, "PYTHONPATH": str(tmp_path)}

@@ -11,7 +11,7 @@ from gputree.backends import choose_backend, to_host
 from gputree.model.forest import NODE_ARRAYS
 from gputree.synthetic import make_table
 
-_FOREST = {"n_estimators": 2, "max_depth": 9}
+_FOREST: dict[str, Any] = {"n_estimators": 2, "max_depth": 9}
 
 
 class Case(NamedTuple):
@@ -82,6 +82,6 @@ def _examples(case: Case) -> tuple[Any, np.ndarray, np.ndarray | None]:
 
 def _as_text(column: np.ndarray, levels: int) -> np.ndarray:
     codes = column.argsort().argsort() * levels // len(column)
-    text = codes.astype(str).astype(object)
+    text = np.strings.add("g", codes.astype(str)).astype(object)
     text[np.isnan(column)] = None
     return text

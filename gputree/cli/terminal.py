@@ -1,12 +1,10 @@
 """What the commands show. Names and labels come from files, so they are never taken for markup."""
 
-import functools
 import re
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
@@ -14,6 +12,7 @@ from rich.table import Table
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 _messages = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+_unsaid = threading.Lock()
 
 
 def _printable(text: str) -> str:
@@ -46,7 +45,7 @@ def say_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 @contextmanager
 def progress(description: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
     """A bar on a terminal, advanced by the function yielded. It also says when Numba compiles."""
-    from numba.core import event
+    from gputree.kernels.jit.events import before_compiling
 
     bar = Progress(
         TextColumn("{task.description}", markup=False),
@@ -58,24 +57,11 @@ def progress(description: str, total: int | None = None) -> Iterator[Callable[[i
         redirect_stdout=False,
         disable=not _messages.is_terminal,
     )
-    with bar, event.install_listener("numba:compile", _compile_notice()):
+    with bar, before_compiling(_say_compiling):
         task = bar.add_task(description, total=total)
         yield lambda done: bar.advance(task, done)
 
 
-@functools.cache
-def _compile_notice() -> Any:
-    """Numba sends its event only for a function that is not in its cache."""
-    from numba.core import event
-
-    unsaid = threading.Lock()
-
-    class Notice(event.Listener):
-        def on_start(self, _: Any) -> None:
-            if unsaid.acquire(blocking=False):
-                remark("Compiling kernels. They are cached, so later runs start sooner.")
-
-        def on_end(self, _: Any) -> None:
-            pass
-
-    return Notice()
+def _say_compiling() -> None:
+    if _unsaid.acquire(blocking=False):
+        remark("Compiling kernels. They are cached, so later runs start sooner.")

@@ -16,7 +16,7 @@ from gputree.estimators.seeds import draw_seeds
 from gputree.fitted import Fitted, Sampling
 from gputree.growth.recipe import Examples, Recipe
 from gputree.growth.sampling import drawn_rows, out_of_bag
-from gputree.kernels.criteria import CRITERIA
+from gputree.kernels.criteria.registry import CRITERIA
 from gputree.kernels.table import MAX_ROWS, Array
 from gputree.model.forest import Forest, join
 

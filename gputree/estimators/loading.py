@@ -8,7 +8,7 @@ from sklearn.base import is_classifier
 from gputree import model_file
 from gputree.estimators import forests, trees
 from gputree.estimators.ensemble import Ensemble
-from gputree.kernels.criteria import CRITERIA
+from gputree.kernels.criteria.registry import CRITERIA
 
 _ESTIMATORS = {
     kind.__name__: kind

@@ -22,6 +22,7 @@ from gputree.data.weights import read_weights, weigh_classes
 from gputree.estimators.attributes import ClassifierAttributes
 from gputree.estimators.base import TreeModel
 from gputree.fitted import Fitted
+from gputree.kernels.criteria.registry import CRITERIA, names_for
 from gputree.kernels.table import Array
 
 Targets = tuple[tuple[np.ndarray, ...], np.ndarray, np.ndarray | None]  # classes, targets, weights
@@ -32,7 +33,7 @@ class Classifier(ClassifierAttributes, ClassifierMixin, TreeModel):
     criterion: str = "gini"
     class_weight: Any = None
 
-    _criteria = ("gini", "entropy", "log_loss", "misclassification", "chi_square")
+    _criteria = names_for(regression=False)
     _oob_attribute = "oob_decision_function_"
     __metadata_request__predict_proba = {"check_input": UNUSED}  # noqa: RUF012
 
@@ -124,7 +125,7 @@ class Classifier(ClassifierAttributes, ClassifierMixin, TreeModel):
 class Regressor(RegressorMixin, TreeModel):
     criterion: str = "squared_error"
 
-    _criteria = ("squared_error", "poisson", "friedman_mse")
+    _criteria = names_for(regression=True)
     _oob_attribute = "oob_prediction_"
 
     def predict(self, X: Any, check_input: bool = True) -> Array:
@@ -149,11 +150,12 @@ class Regressor(RegressorMixin, TreeModel):
         self, y: Any, n_rows: int, weights: np.ndarray | None, earlier: Fitted | None
     ) -> Targets:
         targets = read_numbers(y, n_rows) if earlier is None else self._known_targets(y, n_rows)
-        if self.criterion == "poisson":
+        if CRITERIA[self.criterion].needs_positive:
+            asked = f'criterion="{self.criterion}"'
             if targets.min() < 0:
-                raise ValueError('y has a negative value, which criterion="poisson" cannot model.')
+                raise ValueError(f"y has a negative value, which {asked} cannot model.")
             if not (targets if weights is None else targets[weights > 0]).any():
-                raise ValueError('criterion="poisson" needs a positive value in y, but all are 0.')
+                raise ValueError(f"{asked} needs a positive value in y, but all are 0.")
         return (), targets, weights
 
     def _score_out_of_bag(

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.utils._param_validation import Interval, validate_params
 
 from gputree.data.schema import DATE, DURATION
+from gputree.kernels.criteria.registry import CRITERIA
 from gputree.model.view import TreeView
 
 CAPTION_RULES = {
@@ -57,7 +58,8 @@ class Captions:
         self.forest, self.schema = estimator._forest, estimator._schema
         self.tree = TreeView(self.forest)
         self.decimals, self.at_most, self.as_text = decimals, at_most, as_text
-        self.impurity_name = self.forest.criterion.replace("chi_square", "gini")
+        criterion = self.forest.criterion
+        self.impurity_name = CRITERIA[criterion].borrowed_impurity or criterion
         self.features, self.classes = self.schema.names, self.schema.classes
         if feature_names is not None:
             self.features = _names("feature_names", feature_names, self.schema.n_features)

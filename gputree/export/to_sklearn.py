@@ -25,7 +25,7 @@ _FITTED = (
 )
 # scikit-learn 1.10 reads these to see that no column is categorical.
 _NO_CATEGORIES = ("is_categorical_", "_categorical_encoder", "_preprocessor", "_categorical_counts")
-_NEAREST_CRITERION = {"misclassification": "gini", "chi_square": "gini"}
+_THEIR_CRITERIA = ("gini", "entropy", "log_loss", "squared_error", "poisson")
 
 
 def _title(schema: Schema, feature: int) -> str:
@@ -141,9 +141,8 @@ def _twin(estimator: Any) -> Any:
     twin = getattr(module, next(name for name in names if name in module.__all__))()
     for name in twin.get_params().keys() - {"categorical_features"}:
         setattr(twin, name, copy.deepcopy(getattr(estimator, name)))
-    twin.criterion = _NEAREST_CRITERION.get(
-        estimator._forest.criterion, estimator._forest.criterion
-    )
+    criterion = estimator._forest.criterion
+    twin.criterion = criterion if criterion in _THEIR_CRITERIA else type(twin)().criterion
     if isinstance(twin.random_state, np.random.Generator):
         twin.random_state = None
     vars(twin).update(dict.fromkeys(_NO_CATEGORIES))

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from gputree.growth.recipe import Categories
 from gputree.kernels import rng
 from gputree.kernels.backend import SORT_VISITS, Backend
-from gputree.kernels.job import CATEGORICAL, CELLS, COARSE, EXACT, Bins
+from gputree.kernels.job import CELLS, COARSE, EXACT, GROUPED, Bins
 from gputree.kernels.table import Array
 
 SAMPLE = 1 << 15
@@ -40,16 +41,17 @@ def _sample(n: int) -> np.ndarray:
 def bin_table(
     backend: Backend,
     raw: Any,
+    n_features: int,
     counts: Array,
     active: np.ndarray | None,
-    categorical: np.ndarray,
+    categories: dict[int, Categories],
     max_bins: int,
 ) -> Bins:
-    """Rows whose count is 0 shape no bin; `active` lists the others, unless that is all rows.
-
-    `categorical` is a mask over the features.
-    """
-    xp, n_rows, n_features = backend.xp, len(counts), len(categorical)
+    """Rows whose count is 0 shape no bin; `active` lists the others, unless that is all rows."""
+    xp, n_rows = backend.xp, len(counts)
+    categorical, explained = np.zeros(n_features, bool), np.zeros(n_features)
+    for feature, found in categories.items():
+        categorical[feature], explained[feature] = True, found.explained_by_grouping
     sample = xp.asarray(_sample(n_rows) if active is None else active[_sample(len(active))])
     codes, width = xp.empty((n_rows, _stride(n_features)), np.uint8), _width(n_rows)
     low, high = xp.empty((n_features, width)), xp.empty((n_features, width))
@@ -58,14 +60,14 @@ def bin_table(
     def bin_features(first: int, stop: int) -> None:
         cuts, complete = xp.empty((stop - first, CELLS)), xp.empty(stop - first, np.uint8)
 
-        def cut(group: range, rows: Array) -> None:
-            values = backend.gather(raw, rows, range(first + group.start, first + group.stop))
+        def cut(some: range, rows: Array) -> None:
+            values = backend.gather(raw, rows, range(first + some.start, first + some.stop))
             values.sort(axis=1)
             if len(rows) > SAMPLE:  # a whole column: keep each value, and a sample of the repeats
                 kept = xp.concatenate([xp.ones(1, bool), values[0, 1:] > values[0, :-1]])
                 kept[:: len(rows) // SAMPLE] = True
                 values = values[0][kept][None]
-            part = slice(group.start, group.stop)
+            part = slice(some.start, some.stop)
             backend.choose_cuts(values, max_bins - 1, cuts[part], complete[part])
 
         def quantize() -> np.ndarray:
@@ -79,9 +81,9 @@ def bin_table(
             high[first:stop] = xp.where(empty, np.nan, most)
             return backend.to_host(xp.stack([(least < most).any(axis=1), complete != 0]))
 
-        groups = backend.feature_groups(stop - first, len(sample))
+        ranges = backend.feature_ranges(stop - first, len(sample))
         work = SORT_VISITS * len(sample) * (stop - first)
-        backend.each(lambda group: cut(group, sample), groups, work)
+        backend.each(lambda some: cut(some, sample), ranges, work)
         coarse[first:stop], seemed_exact = quantize()
         if missed := np.flatnonzero(coarse[first:stop] & seemed_exact).tolist():
             # The sample lacked rare values. The whole column may still fit one bin for each.
@@ -92,5 +94,18 @@ def bin_table(
 
     for first in range(0, n_features, _FEATURES):
         bin_features(first, min(first + _FEATURES, n_features))
-    kinds = np.where(categorical, CATEGORICAL, np.where(coarse, COARSE, EXACT)).astype(np.uint8)
-    return Bins(raw, codes, codes.shape[1], low, high, width, xp.asarray(kinds), bool(coarse.any()))
+    kinds = np.where(categorical, GROUPED, np.where(coarse, COARSE, EXACT)).astype(np.uint8)
+    n_groups = max((max(1, found.n_groups) for found in categories.values()), default=0)
+    return Bins(
+        raw=raw,
+        n_features=n_features,
+        codes=codes,
+        stride=codes.shape[1],
+        low=low,
+        high=high,
+        width=width,
+        kinds=xp.asarray(kinds),
+        any_coarse=bool(coarse.any()),
+        set_words=-(-n_groups // 32),
+        explained_by_grouping=xp.asarray(explained),
+    )

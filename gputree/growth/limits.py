@@ -1,42 +1,46 @@
 """`min_impurity_decrease` and `max_leaf_nodes`, applied to trees that were grown far enough."""
 
 import heapq
+from collections.abc import Callable
 
 import numpy as np
 
+from gputree.kernels.job import Job
+from gputree.model.decreases import decreases
 from gputree.model.forest import Forest
 
 _ROUNDING = 1e-12  # of a node's own impurity: a decrease that close to the limit reaches it
 
 
+def grow_within(grow: Callable[[Job], Forest], job: Job, n_leaves: int | None) -> Forest:
+    rules, least = job.rules, job.rules.min_decrease
+    if n_leaves is None:
+        forest = grow(job)
+        return forest.keep_splits(_large_enough(forest, least)) if least else forest
+    # Best-first growth, by levels: shallow trees tell how small a useful split can be, and trees
+    # grown down to that hold every split that best-first growth would make.
+    deepest = int(min(rules.max_depth, n_leaves - 1))
+    shallow = min(deepest, int(n_leaves).bit_length() + 3)
+    forest = grow(job._replace(rules=rules._replace(max_depth=shallow)))
+    keep, bound = _best_first(forest, least, n_leaves)
+    if shallow < deepest and (forest.depth[keep] == shallow - 1).any():
+        forest = grow(job._replace(rules=rules._replace(max_depth=deepest, min_decrease=bound)))
+        keep, _ = _best_first(forest, least, n_leaves)
+    return forest.keep_splits(keep)
+
+
 def _decreases(forest: Forest) -> tuple[np.ndarray, float]:
-    """What each split takes off its tree's impurity (-1 at a leaf), in squares of a unit."""
-    right, weight = forest.right, forest.weight
-    share = weight / np.repeat(weight[forest.offsets[:-1]], np.diff(forest.offsets))
-    splits = np.flatnonzero(right)
-    lefts, rights = splits + 1, splits + right[splits]
-    result, unit = np.full(len(right), -1.0), 1.0
-    if forest.criterion == "squared_error":
-        # From the means, as the impurity of targets past 1e154 or under 1e-154 is out of range.
-        apart = forest.value[lefts] / 2 - forest.value[rights] / 2
-        unit = float(np.abs(apart).max(initial=0)) or 1.0
-        spread = np.square(apart / unit * 2).mean(axis=1) * (1 + _ROUNDING)
-        result[splits] = share[lefts] / share[splits] * share[rights] * spread
-    else:
-        risk = share * forest.impurity
-        result[splits] = np.maximum(
-            risk[splits] * (1 + _ROUNDING) - (risk[lefts] + risk[rights]), 0
-        )
-    return result, unit
+    decrease, unit = decreases(forest, _ROUNDING)
+    return np.where(forest.right > 0, decrease, -1.0), unit
 
 
-def large_enough(forest: Forest, least: float) -> np.ndarray:
+def _large_enough(forest: Forest, least: float) -> np.ndarray:
     """The splits that decrease the impurity by at least so much."""
     decrease, unit = _decreases(forest)
     return decrease >= least / unit / unit
 
 
-def best_first(forest: Forest, least: float, n_leaves: int) -> tuple[np.ndarray, float]:
+def _best_first(forest: Forest, least: float, n_leaves: int) -> tuple[np.ndarray, float]:
     """The splits that best-first growth makes, and a decrease that none of them is under.
 
     That bound holds for the full trees too, as deeper nodes can only displace weaker splits.
@@ -53,5 +57,5 @@ def best_first(forest: Forest, least: float, n_leaves: int) -> tuple[np.ndarray,
             keep[node] = True
             for child in (node + 1, node + right[node]):
                 heapq.heappush(waiting, (-decrease[child], child))
-    floor = float(bound) * (1 - 1e-6) * unit * unit
-    return keep, max(floor, least) if 1e-290 < floor < 1e290 else least
+    bound = float(bound) * (1 - 1e-6) * unit * unit
+    return keep, max(bound, least) if 1e-290 < bound < 1e290 else least

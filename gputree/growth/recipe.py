@@ -13,7 +13,7 @@ class Categories(NamedTuple):
     n_groups: int
     # Levels for each row of the table, where levels were grouped by their targets; otherwise 0.
     # Grouping alone explains that share of the impurity, so splits are discounted by it.
-    leak: float
+    explained_by_grouping: float
 
 
 class Examples(NamedTuple):

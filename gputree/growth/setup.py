@@ -1,6 +1,5 @@
-"""Turns examples and a recipe into what the kernels read."""
+"""Turns examples and a recipe into the records that the kernels read."""
 
-import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -8,12 +7,15 @@ import numpy as np
 from gputree.growth.binning import bin_table, binned_bytes
 from gputree.growth.recipe import Examples, Recipe
 from gputree.growth.sampling import cumulative_odds
-from gputree.kernels import criteria, fixed_point, rng
+from gputree.kernels import rng, scaling
 from gputree.kernels.backend import Backend
-from gputree.kernels.job import CELLS, Job
+from gputree.kernels.criteria.registry import CRITERIA, number_of
+from gputree.kernels.job import CELLS, Job, Rules, Targets, Weights
+from gputree.kernels.objectives.sums import channels_for
 from gputree.kernels.table import MAX_ROWS, Array
 
-_x_log_x = functools.cache(criteria.x_log_x_table)
+_NOTHING = np.empty((0, 0))
+_LOOKUP_BYTES = 32 << 10  # set aside for a criterion's
 
 
 class Rows(NamedTuple):
@@ -37,73 +39,74 @@ def _split_weights(
     return (weights > 0).astype(np.int32), None if drawn else weights
 
 
-def set_up(backend: Backend, examples: Examples, recipe: Recipe) -> tuple[Job, Rows]:
-    xp, table = backend.xp, examples.table
-    n_rows, n_features = table.n_rows, table.n_features
-    n_outputs, regression = examples.targets.shape[1], not examples.n_classes
-    host_counts, weights = _split_weights(examples.weights, recipe.draws is not None)
-    active = None if host_counts is None or host_counts.all() else np.flatnonzero(host_counts)
-    n_active = n_rows if active is None else len(active)
-    total = recipe.draws or (n_rows if host_counts is None else int(host_counts.sum()))
-    fractional = weights is not None or recipe.balance_draws
-
+def _bytes_beside_table(examples: Examples) -> int:
+    n_rows, n_features = examples.table.n_rows, examples.table.n_features
+    target_bytes = (2 if examples.n_classes else 8) * examples.targets.shape[1]
     # Counts, targets, weights, and two copies of one tree's entries.
-    row_bytes = 4 + (8 if regression else 2) * n_outputs + 8 * (examples.weights is not None) + 16
-    shuffles = rng.shuffles(n_features)
-    fixed_bytes = binned_bytes(n_rows, n_features) + shuffles.nbytes + _x_log_x().nbytes
-    raw = backend.load(table, n_rows * row_bytes + fixed_bytes)
-    counts = xp.ones(n_rows, np.int32) if host_counts is None else xp.asarray(host_counts)
-    categorical, leak = np.zeros(n_features, bool), np.zeros(n_features)
-    for feature, categories in examples.categories.items():
-        categorical[feature], leak[feature] = True, categories.leak
-    bins = bin_table(backend, raw, counts, active, categorical, recipe.max_bins or CELLS)
+    row_bytes = 4 + target_bytes + 8 * (examples.weights is not None) + 16
+    fixed_bytes = rng.shuffles(n_features).nbytes + _LOOKUP_BYTES
+    return n_rows * row_bytes + binned_bytes(n_rows, n_features) + fixed_bytes
 
-    edges = np.cumsum([0, *examples.n_classes])
-    nothing = np.empty((0, 0))
-    labels = (
-        nothing
-        if regression
-        else examples.targets + edges[:-1]
-        if n_outputs > 1
-        else examples.targets
-    )
-    n_groups = max(
-        (max(1, feature.n_groups) for feature in examples.categories.values()), default=0
-    )
-    n_values = n_outputs if regression else int(edges[-1])
-    extra = regression + (recipe.min_samples_leaf > 1)
-    job = Job(
-        bins=bins,
-        n_features=n_features,
-        shuffles=xp.asarray(shuffles),
-        leak=xp.asarray(leak),
-        words=-(-n_groups // 32),
+
+def _targets(backend: Backend, examples: Examples, unit: float) -> Targets:
+    n_outputs, regression = examples.targets.shape[1], not examples.n_classes
+    edges, labels = np.cumsum([0, *examples.n_classes]), _NOTHING
+    if not regression:
+        labels = examples.targets + edges[:-1] if n_outputs > 1 else examples.targets
+    return Targets(
         regression=regression,
         n_outputs=n_outputs,
-        n_values=n_values,
-        n_channels=n_values + extra,
-        n_shares=n_outputs + extra,
         labels=backend.from_host(labels, np.uint16),
-        edges=xp.asarray(edges),
-        targets=backend.from_host(examples.targets if regression else nothing, np.float64),
-        target_unit=fixed_point.unit(total) if regression and not fractional else 1.0,
-        fractional=bool(fractional),
-        weights=backend.from_host(nothing if weights is None else weights[:, None], np.float64),
-        weight_stride=0,
-        weight_unit=fixed_point.unit(total) if fractional else 1.0,
-        wide=bool(regression or fractional),
-        criterion=criteria.CRITERIA[recipe.criterion],
-        x_log_x=xp.asarray(_x_log_x()),
+        edges=backend.xp.asarray(edges),
+        values=backend.from_host(examples.targets if regression else _NOTHING, np.float64),
+        unit=unit if regression else 1.0,
+    )
+
+
+def _rules(backend: Backend, recipe: Recipe, n_features: int) -> Rules:
+    min_split = max(recipe.min_samples_split, 2 * recipe.min_samples_leaf)
+    return Rules(
+        criterion=number_of(recipe.criterion),
+        lookup=backend.xp.asarray(CRITERIA[recipe.criterion].lookup()),
         random=recipe.splitter == "random",
         sort_always=recipe.max_bins is None,
         max_features=int(min(recipe.max_features, n_features)),
+        shuffles=backend.xp.asarray(rng.shuffles(n_features)),
         max_depth=int(min(recipe.max_depth or MAX_ROWS, MAX_ROWS)),
-        min_split=int(
-            min(max(recipe.min_samples_split, 2 * recipe.min_samples_leaf), MAX_ROWS + 1)
-        ),
+        min_split=int(min(min_split, MAX_ROWS + 1)),
         min_leaf=int(min(recipe.min_samples_leaf, MAX_ROWS)),
         min_weight_fraction=float(recipe.min_weight_fraction_leaf),
-        floor=float(recipe.min_impurity_decrease),
+        min_decrease=float(recipe.min_impurity_decrease),
+    )
+
+
+def set_up(backend: Backend, examples: Examples, recipe: Recipe) -> tuple[Job, Rows]:
+    xp, table = backend.xp, examples.table
+    host_counts, weights = _split_weights(examples.weights, recipe.draws is not None)
+    active = None if host_counts is None or host_counts.all() else np.flatnonzero(host_counts)
+    n_active = table.n_rows if active is None else len(active)
+    total = recipe.draws or (table.n_rows if host_counts is None else int(host_counts.sum()))
+    fractional, unit = bool(weights is not None or recipe.balance_draws), scaling.unit(total)
+
+    raw = backend.load(table, _bytes_beside_table(examples))
+    counts = xp.ones(table.n_rows, np.int32) if host_counts is None else xp.asarray(host_counts)
+    max_bins, n_outputs = recipe.max_bins or CELLS, examples.targets.shape[1]
+    job = Job(
+        bins=bin_table(
+            backend, raw, table.n_features, counts, active, examples.categories, max_bins
+        ),
+        # Weights and targets are multiplied, so only one of them takes the spare bits.
+        targets=_targets(backend, examples, 1.0 if fractional else unit),
+        weights=Weights(
+            fractional=fractional,
+            values=backend.from_host(_NOTHING if weights is None else weights[:, None], np.float64),
+            stride=0,
+            unit=unit if fractional else 1.0,
+        ),
+        channels=channels_for(
+            n_outputs, sum(examples.n_classes), fractional, recipe.min_samples_leaf
+        ),
+        rules=_rules(backend, recipe, table.n_features),
     )
     odds = xp.asarray(cumulative_odds(examples.weights if recipe.draws else None))
     return job, Rows(counts[None], odds, int(min(n_active, recipe.draws or n_active)))
@@ -113,9 +116,9 @@ def balanced(backend: Backend, job: Job, counts: Array) -> Job:
     """Weigh each tree's classes inversely to how often its bootstrap drew them."""
     xp = backend.xp
     weights = xp.ones(counts.shape)
-    for labels in job.labels.T:
+    for labels in job.targets.labels.T:
         for tree, counted in enumerate(counts):
             drawn = xp.bincount(labels, weights=counted)  # whole numbers, so exact in any order
             scale = xp.maximum(drawn, 1) * xp.count_nonzero(drawn)
             weights[tree] *= (drawn.sum() / scale)[labels]
-    return job._replace(weights=weights, weight_stride=counts.shape[1])
+    return job._replace(weights=job.weights._replace(values=weights, stride=counts.shape[1]))

@@ -12,9 +12,8 @@ from typing import Any
 import numpy as np
 
 from gputree.kernels import routing
-from gputree.kernels.cpu import shapes
 from gputree.kernels.cpu.threads import Threads
-from gputree.kernels.criteria import CRITERIA
+from gputree.model import class_weights, links
 
 NODE_ARRAYS = ("splits", "rows", "stats", "sets")
 
@@ -67,7 +66,7 @@ class Forest:
 
     @property
     def is_categorical(self) -> np.ndarray:
-        return routing.is_categorical(self.splits[:, 1])
+        return routing.is_by_set(self.splits[:, 1])
 
     @property
     def missing_left(self) -> np.ndarray:
@@ -82,12 +81,16 @@ class Forest:
         """(nodes, width): each class's share of its output, or each output's mean."""
         return self.stats / self.weight[:, None] if self.n_classes else self.stats[:, 2:]
 
+    def weight_and_impurity(self) -> np.ndarray:
+        """(2, nodes), in one pass."""
+        if not self.n_classes:
+            return self.stats[:, :2].T
+        return class_weights.weight_and_impurity(self.criterion, self.stats, self.n_classes)
+
     @cached_property
     def impurity(self) -> np.ndarray:
         """The mean over the outputs; entropy is in bits."""
-        if not self.n_classes:
-            return self.stats[:, 1]
-        return shapes.impurities(CRITERIA[self.criterion], self.stats, self.n_classes)
+        return self.weight_and_impurity()[1]
 
     @cached_property
     def sum_scale(self) -> float:
@@ -97,7 +100,7 @@ class Forest:
 
     @property
     def depth(self) -> np.ndarray:
-        return shapes.depths(self.right)
+        return links.depths(self.right)
 
     def trees(self, start: int, stop: int) -> "Forest":
         """Some of the trees, on the same memory."""
@@ -108,7 +111,7 @@ class Forest:
     def keep_splits(self, keep: np.ndarray) -> "Forest":
         """A copy in which each node where `keep` is false is a leaf, and its subtree is gone."""
         right = self.right
-        alive = shapes.reachable(right, keep, self.offsets)
+        alive = links.reachable(right, keep, self.offsets)
         kept = np.flatnonzero(alive)
         number = np.concatenate([[0], np.cumsum(alive)])
         arrays = {name: getattr(self, name)[kept] for name in NODE_ARRAYS}

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from gputree.kernels.cpu.compiler import kernel
+from gputree.kernels.jit.cpu import kernel
 from gputree.model.forest import Forest
 
 

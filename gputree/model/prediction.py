@@ -4,8 +4,8 @@ import numpy as np
 
 from gputree.backends import array_module
 from gputree.kernels.backend import Backend
-from gputree.kernels.job import Nodes, Trees
 from gputree.kernels.table import Array, Table
+from gputree.kernels.trees import Nodes, Trees
 from gputree.model.forest import Forest
 
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from gputree.kernels.cpu.compiler import kernel
+from gputree.kernels.jit.cpu import kernel
+from gputree.model.decreases import plain_decreases
 from gputree.model.forest import Forest
-from gputree.model.importances import split_gains
 
 _ROUNDING = 64 * np.finfo(np.float64).eps  # relative to the terms of a sum
 
@@ -60,7 +60,7 @@ def _weakest_links(
 
 def _pools(tree: Forest) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each node: the alpha at which it falls, and its pool's gain and size."""
-    gain = split_gains(tree)
+    gain = plain_decreases(tree)
     n = len(gain)
     size, alpha = np.zeros(n, np.int64), np.zeros(n)
     _weakest_links(tree.right, gain, size, alpha, np.full(n, -1), np.full((n, 2), -1))

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from gputree.model.decreases import plain_decreases
 from gputree.model.forest import Forest
-from gputree.model.importances import feature_importances, split_gains
+from gputree.model.importances import feature_importances
 
 TREE_LEAF = -1
 TREE_UNDEFINED = -2
@@ -118,4 +119,4 @@ class TreeView:
         """Each feature's share of the fall in impurity, or the fall itself."""
         if normalize:
             return feature_importances(self._forest)
-        return np.bincount(self._forest.feature, split_gains(self._forest), self.n_features)
+        return np.bincount(self._forest.feature, plain_decreases(self._forest), self.n_features)

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from gputree.kernels import routing
-from gputree.kernels.cpu.compiler import kernel
 from gputree.kernels.cpu.threads import Threads
+from gputree.kernels.jit.cpu import kernel
 from gputree.kernels.table import MAX_CLASSES, MAX_FEATURES, MAX_GROUPS, MAX_ROWS
 from gputree.model.forest import Forest
 from gputree.model_file.checks import require
@@ -46,7 +46,7 @@ def _pack_splits(
         kinds[node] = (
             _SPLIT_BIT * (link != 0)
             + _MISSING_LEFT_BIT * routing.sends_missing_left(link)
-            + _BY_SET_BIT * routing.is_categorical(link)
+            + _BY_SET_BIT * routing.is_by_set(link)
         )
         features[split], thresholds[split] = routing.feature_of(link), splits[node, 0]
         split += _u(link != 0)

@@ -9,10 +9,13 @@ from typing import Any
 import numpy as np
 
 from gputree.kernels.backend import SORT_VISITS, Needs
-from gputree.kernels.cpu import frontier, grow, predict, quantize, raw, roots
+from gputree.kernels.cpu import frontier, predict, quantize, raw, roots
+from gputree.kernels.cpu.batch import Batch
 from gputree.kernels.cpu.threads import Threads
-from gputree.kernels.job import CELLS, KEY, START, STOP, Job, Trees
+from gputree.kernels.job import CELLS, Job
+from gputree.kernels.node import KEY, NODE_FIELDS, START, STOP
 from gputree.kernels.table import Array, Table
+from gputree.kernels.trees import Trees
 
 BATCH_BYTES = 256 << 20
 TASK_CELLS = 1 << 23  # keeps a task short enough for Ctrl-C
@@ -45,7 +48,7 @@ class CpuBackend:
         self._table = Table(tuple(b.get() for b in table.blocks)) if table.on_device else table
         return raw.locate(self._table)
 
-    def feature_groups(self, n_features: int, n_rows: int) -> list[range]:
+    def feature_ranges(self, n_features: int, n_rows: int) -> list[range]:
         return self._threads.ranges(
             n_features, max(1, (1 << 18) // n_rows), SORT_VISITS * n_features * n_rows
         )
@@ -65,10 +68,10 @@ class CpuBackend:
             _BIN_VISITS * len(cuts) * len(codes),
             max(quantize.TILE, TASK_CELLS // len(cuts)),
         )
-        shares = self._threads.ranges(len(codes), len(codes), work)
+        ranges = self._threads.ranges(len(codes), len(codes), work)
 
         def bin_rows(thread: int) -> np.ndarray:
-            bounds, rows = np.full((len(cuts), CELLS, 2), -np.inf), shares[thread]
+            bounds, rows = np.full((len(cuts), CELLS, 2), -np.inf), ranges[thread]
             tile = np.empty(quantize.TILE + quantize.FAN), np.empty(quantize.TILE, np.uint8)
             for start in range(rows.start, rows.stop, step):
                 if not self._threads.cancelled[0]:
@@ -78,7 +81,7 @@ class CpuBackend:
                     )
             return bounds
 
-        bounds, *others = self._threads.together(bin_rows, len(shares), 0)
+        bounds, *others = self._threads.together(bin_rows, len(ranges), 0)
         for other in others:
             np.maximum(bounds, other, out=bounds)
         return bounds
@@ -104,15 +107,15 @@ class CpuBackend:
         self, job: Job, keys: np.ndarray, counts: Array, entries: int
     ) -> frontier.CpuFrontier:
         all_entries = np.empty((len(keys), entries + 1), np.int64)
-        items = np.empty((len(keys), grow.ITEM_FIELDS), np.int64)
-        items[:, KEY] = keys
+        nodes = np.empty((len(keys), NODE_FIELDS), np.int64)
+        nodes[:, KEY] = keys
         self._for_trees(
-            lambda trees: roots.plant(counts, trees.start, trees.stop, all_entries, items),
+            lambda trees: roots.plant(counts, trees.start, trees.stop, all_entries, nodes),
             len(keys),
             counts.shape[1],
         )
-        batch = frontier.Batch(job, self._threads, all_entries, items[:, STOP] - items[:, START])
-        return frontier.CpuFrontier(batch, items, 0)
+        batch = Batch(job, self._threads, all_entries, nodes[:, STOP] - nodes[:, START])
+        return frontier.CpuFrontier(batch, nodes, 0, [])
 
     def hold(self, owner: Any, trees: Trees) -> Trees:
         return trees
@@ -122,17 +125,17 @@ class CpuBackend:
         dtype = np.dtype(np.float32 if source.is_single else np.float64)
         most = max(1, min(PREDICT_BYTES // (dtype.itemsize * width), TASK_CELLS // n_trees))
         work = source.n_rows * (_WALK_VISITS * n_trees + width)
-        shares, own = self._threads.ranges(source.n_rows, most, work), threading.local()
+        ranges, own = self._threads.ranges(source.n_rows, most, work), threading.local()
 
         def walk(rows: range) -> None:
             if not hasattr(own, "block"):
-                own.block = np.empty((len(shares[0]), width), dtype)
+                own.block = np.empty((len(ranges[0]), width), dtype)
                 own.tile = np.empty((4, predict.TILE), np.int64)
             predict.predict(
                 trees, source, rows.start, rows.stop, skip, sums, leaves, own.block, own.tile
             )
 
-        self.each(walk, shares, work)
+        self.each(walk, ranges, work)
 
     def predict(self, trees: Trees, source: raw.Raw, skip: Array | None, sums: Array) -> None:
         self._walk(trees, source, _NO_SKIP if skip is None else skip, sums, _NO_LEAVES)

@@ -1,160 +1,120 @@
 """A frontier on the CPU.
 
-Large nodes advance a level at a time, and share their features among threads while they are
-fewer than the threads. A node that is a small part of the batch is set aside, and after the last
-level one thread grows it to its leaves.
+It holds the large nodes, whose slots are divided among threads while they are fewer than the
+threads. A node that is a small part of the batch is set aside, for one thread to finish.
 """
+
+from itertools import compress
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from gputree.kernels import rng
-from gputree.kernels.backend import Level, Subtree, empty_nodes, record_bytes
-from gputree.kernels.cpu import grow, scratch
-from gputree.kernels.cpu.grow import CHUNK, DEPTH, FIRST_SLOT, PLACE, RESULT, SCORE, STOP_SLOT
-from gputree.kernels.cpu.threads import Threads
-from gputree.kernels.job import KEY, START, STOP, Job, Nodes, Work
-from gputree.kernels.profiles import profile_of
+from gputree.kernels.backend import Level, Subtree
+from gputree.kernels.columns.histograms import histogram_size
+from gputree.kernels.cpu import scratch, stages
+from gputree.kernels.cpu.batch import NO_LARGE_NODES, ROW_VISITS, Batch
+from gputree.kernels.finders.candidates import NO_SCORE, SPLIT_FIELDS, Splits
+from gputree.kernels.node import NODE_FIELDS, OPEN, SPLIT, START, STATE, STOP, Totals
+from gputree.kernels.trees import empty_nodes
 
-FINISH_ROWS = 1 << 20
-FINISH_BYTES = 1 << 28  # of address space for the nodes that a subtree might have
-TASKS_PER_THREAD = 4
-_ROW_VISITS = 6  # what summing and moving a row costs, in cell visits
+STORED_BYTES = 16 << 20  # of a level's histograms; the search counts any others as it goes
+_SCAN_VISITS = 3  # what scanning one stored sum costs
 
 
-class Batch:
-    def __init__(self, job: Job, threads: Threads, entries: np.ndarray, sizes: np.ndarray) -> None:
-        self.job, self.threads, self.entries = job, threads, entries
-        self.kernel, self.tree_weights = grow.grower(profile_of(job)), np.empty(len(sizes))
-        total, self.levels = int(sizes.sum()), min(job.max_depth, int(sizes.max()).bit_length() + 8)
-        n_threads = threads.count(self.work(total) * self.levels)
-        share = total // (TASKS_PER_THREAD * n_threads) if n_threads > 1 else total
-        self.most_nodes = FINISH_BYTES // record_bytes(job)
-        self.task_rows = min(share, FINISH_ROWS, self.most_nodes * job.min_leaf // 2)
-        self.set_aside: list[tuple[np.ndarray, list[Subtree]]] = []
-        self._scratch: dict[int, tuple[Work, grow.Room]] = {}
+class Parent(NamedTuple):
+    """What subtraction needs of a split node."""
 
-    def work(self, rows: int) -> float:
-        """The cell visits of one level."""
-        job = self.job
-        each = job.max_features * (1 + job.n_channels // 8 + 7 * job.sort_always)
-        return rows * (each + _ROW_VISITS)
-
-    def _scratch_of(self, thread: int, rows: int) -> tuple[Work, grow.Room]:
-        if thread not in self._scratch or len(self._scratch[thread][1].spare) <= rows:
-            levels = min(self.job.max_depth, self.task_rows + 1)
-            self._scratch[thread] = scratch.allocate(self.job, rows, levels, self.threads.cancelled)
-        return self._scratch[thread]
-
-    def _stage(self, action: int, items: np.ndarray, groups: np.ndarray) -> grow.Stage:
-        cursor = np.zeros(1, np.int64)
-        return grow.Stage(
-            action, items, len(items), groups, cursor, self.entries, self.tree_weights
-        )
-
-    def advance(
-        self, action: int, items: np.ndarray, groups: np.ndarray, out: Nodes, work: float
-    ) -> None:
-        stage, rows = (
-            self._stage(action, items, groups),
-            int((items[:, STOP] - items[:, START]).max()),
-        )
-
-        def run(thread: int) -> None:
-            self.kernel(self.job, *self._scratch_of(thread, rows), stage, out, 0, 0)
-
-        self.threads.together(run, min(len(items), self.threads.count(work)), work)
-
-    def finish(self) -> None:
-        """Grow what was set aside, the largest first, and hand each subtree to its level."""
-        job, items = self.job, np.concatenate([some for some, _ in self.set_aside])
-        owners = [subtrees for some, subtrees in self.set_aside for _ in range(len(some))]
-        order = np.argsort(items[:, START] - items[:, STOP])
-        items = items[order]
-        places, sizes = items[:, PLACE].tolist(), items[:, STOP] - items[:, START]
-        rooms = 2 * np.minimum(sizes // job.min_leaf + 1, 1 << min(job.max_depth, 31))
-        largest, work = int(rooms[0]), self.work(int(sizes.sum())) * self.levels
-        n_threads = min(len(items), self.threads.count(work))
-        slack = min(int(rooms[1:].sum()) // n_threads, self.most_nodes)
-        stage = self._stage(grow.FINISH, items, np.empty((len(items), job.words), np.uint32))
-        chunks: dict[int, Nodes] = {}
-
-        def run(thread: int) -> None:
-            own, chunk = self._scratch_of(thread, int(sizes[0])), thread
-            while stage.cursor[0] < len(items) and not self.threads.cancelled[0]:
-                chunks[chunk] = out = empty_nodes(np, job, largest + slack)
-                written = self.kernel(job, *own, stage, out, chunk, slack)
-                for array in out:
-                    array.resize((written, *array.shape[1:]), refcheck=False)
-                chunk += n_threads
-
-        self.threads.together(run, n_threads, work)
-        found = items[:, [CHUNK, PLACE, RESULT]].tolist()
-        for i, place, (chunk, start, size) in zip(order.tolist(), places, found, strict=True):
-            nodes = Nodes(*(array[start : start + size] for array in chunks[chunk]))
-            owners[i].append(Subtree(place, nodes))
+    scaling: list[float]
+    histograms: np.ndarray
 
 
 class CpuFrontier:
-    def __init__(self, batch: Batch, items: np.ndarray, depth: int) -> None:
-        """`items` has its first `NODE_FIELDS` columns filled."""
-        self._batch, self._depth, self._n = batch, depth, len(items)
-        if self._n:
-            items[:, DEPTH], items[:, PLACE], items[:, SCORE] = (
-                depth,
-                np.arange(self._n),
-                grow.UNSCORED,
-            )
-            items[:, FIRST_SLOT], items[:, STOP_SLOT] = 0, batch.job.n_features
-            sizes = items[:, STOP] - items[:, START]
-            order = np.argsort(-sizes)
-            n_large = np.count_nonzero(sizes > batch.task_rows)
-            self._large, self._small = items[order[:n_large]], items[order[n_large:]]
-            self._sizes = sizes[order[:n_large]]
-            self._groups = np.empty((n_large, batch.job.words), np.uint32)
-            self._work = batch.work(int(self._sizes.sum()))
+    def __init__(self, batch: Batch, nodes: np.ndarray, depth: int, parents: list[Parent]) -> None:
+        """`nodes` are all that there are at this depth, by place."""
+        sizes = nodes[:, STOP] - nodes[:, START]
+        order, n_large = np.argsort(-sizes), np.count_nonzero(sizes > batch.subtree_rows)
+        batch.set_aside(nodes[order[n_large:]], depth, order[n_large:])
+        self._batch, self._places, self._parents = batch, order[:n_large], parents
+        if n_large:
+            self._nodes, self._sizes = nodes[self._places], sizes[self._places]
+            self._depth, self._out = depth, empty_nodes(np, batch.job, n_large)
 
     def __len__(self) -> int:
-        return self._n
+        return len(self._places)
 
-    def search(self) -> None:
-        """Only nodes that several threads share need this; `partition` searches the rest."""
-        batch, job, sizes = self._batch, self._batch.job, self._sizes
-        if not len(sizes) or self._depth >= job.max_depth:
-            return
-        counts = np.minimum(
-            batch.threads.count(self._work) * sizes // sizes.sum(), job.max_features
-        )
-        counts = counts[counts > 1].tolist()  # the largest nodes come first
-        if not counts:
-            return
-        shares = np.repeat(self._large[: len(counts)], counts, axis=0)
-        shares[:, FIRST_SLOT] = [job.max_features * k // n for n in counts for k in range(n)]
-        shares[:, STOP_SLOT] = [job.max_features * (k + 1) // n for n in counts for k in range(n)]
-        shares[:, PLACE] = np.arange(len(shares))
-        groups = np.empty((len(shares), job.words), np.uint32)
-        batch.advance(grow.SEARCH, shares, groups, empty_nodes(np, job, len(shares)), self._work)
-        scores, first = shares[:, SCORE].view(np.float64), 0
-        for i, count in enumerate(counts):
-            best = first + scores[first : first + count].argmax()
-            self._large[i, SCORE:], self._groups[i] = shares[best, SCORE:], groups[best]
-            self._large[i, FIRST_SLOT], first = job.max_features, first + count
+    def _run(self, stage: int, visits: float, n_parts: int = 1, **arrays: Any) -> None:
+        known = {"nodes": self._nodes, "depth": self._depth, "n_parts": n_parts}
+        self._batch.run(stage, NO_LARGE_NODES._replace(**known, **arrays), self._out, visits)
 
-    def partition(self) -> tuple[Level, "CpuFrontier"]:
-        batch, large = self._batch, self._large
-        nodes, subtrees = empty_nodes(np, batch.job, self._n), list[Subtree]()
-        if len(self._small):
-            batch.set_aside.append((self._small, subtrees))
-        children = large
-        if len(large):
-            batch.advance(grow.SPLIT, large, self._groups, nodes, self._work)
-            large = large[large[:, RESULT] > 0]
-            children = np.repeat(large, 2, axis=0)
-            children[0::2, STOP] = children[1::2, START] = large[:, START] + large[:, RESULT]
-            children[:, KEY] = rng.derive_all(
-                large[:, KEY, None], np.array([rng.LEFT, rng.RIGHT])
-            ).ravel()
-        if not len(children) and batch.set_aside:
-            batch.finish()
-        return Level(nodes, large[:, PLACE], subtrees), CpuFrontier(
-            batch, children, self._depth + 1
+    def _parts(self, visits: np.ndarray) -> int:
+        """So that no part is more than a thread's share, given each node's work."""
+        total = max(1, int(visits.sum()))
+        wanted = -(-self._batch.threads.count(total) * int(visits.max()) // total)
+        return max(1, min(wanted, self._batch.job.rules.max_features))
+
+    def describe(self) -> Totals:
+        totals = scratch.empty_totals(self._batch.job, len(self), self._batch.tree_weights)
+        self._run(stages.DESCRIBE, self._sizes.sum() * ROW_VISITS / 2, totals=totals)
+        return totals
+
+    def _derived(self, is_open: np.ndarray, scalings: list[Any]) -> list[tuple[int, int, Parent]]:
+        """The nodes that are their parent less their smaller sibling, with those two."""
+        found, larger = [], dict[int, int]()
+        for index in np.flatnonzero(is_open).tolist() if self._parents else ():
+            pair = self._places[index] >> 1
+            first, parent = larger.setdefault(pair, index), self._parents[pair]
+            if first != index and scalings[first] == scalings[index] == parent.scaling:
+                found.append((first, index, parent))
+        return found
+
+    def count(self, totals: Totals) -> np.ndarray:
+        job, size = self._batch.job, histogram_size(self._batch.job)
+        n_stored = min(job.rules.max_features, STORED_BYTES // (8 * size * len(self)))
+        if job.rules.sort_always and job.bins.any_coarse:
+            n_stored = 0
+        stored, scalings = (
+            np.empty((len(self), n_stored * size), np.int64),
+            totals.scalings.tolist(),
         )
+        counted = (self._nodes[:, STATE] == OPEN).view(np.uint8)
+        subtracts = n_stored == job.bins.n_features
+        derived = self._derived(counted, scalings) if subtracts else []
+        counted[[index for index, _, _ in derived]] = 0
+        visits = self._sizes * counted * (n_stored * self._batch.slot_visits)
+        arrays = {"totals": totals, "counted": counted, "stored": stored, "n_stored": n_stored}
+        self._run(stages.COUNT, visits.sum(), self._parts(visits), **arrays)
+        for index, sibling, parent in derived:
+            np.subtract(parent.histograms, stored[sibling], out=stored[index])
+        self._as_parents = list(map(Parent, scalings, stored)) if subtracts else []
+        return stored
+
+    def _empty_splits(self, count: int) -> Splits:
+        sets = np.empty((count, self._batch.job.bins.set_words), np.uint32)
+        return Splits(np.zeros((count, SPLIT_FIELDS), np.int64), sets)
+
+    def search(self, totals: Totals, histograms: np.ndarray) -> Splits:
+        job, slot_visits = self._batch.job, self._batch.slot_visits
+        n_stored = histograms.shape[1] // histogram_size(job)
+        visits = self._sizes * ((job.rules.max_features - n_stored) * slot_visits)
+        visits += _SCAN_VISITS * histograms.shape[1]
+        n_parts = self._parts(visits)
+        parts, chosen = self._empty_splits(len(self) * n_parts), self._empty_splits(len(self))
+        arrays = {"totals": totals, "stored": histograms, "n_stored": n_stored, "parts": parts}
+        self._run(stages.SEARCH, visits.sum(), n_parts, **arrays)
+        # A node whose parts found nothing goes on to its later slots, and then to a sort.
+        stuck = (parts.fields[:, 0].view(np.float64).reshape(-1, n_parts) == NO_SCORE).all(1)
+        further = self._sizes[stuck].sum() * job.bins.n_features * (slot_visits + 7.0)
+        self._run(stages.CHOOSE, further, n_parts, **arrays, chosen=chosen)
+        return chosen
+
+    def partition(self, splits: Splits) -> tuple[Level, "CpuFrontier"]:
+        children = np.empty((2 * len(self), NODE_FIELDS), np.int64)
+        split = self._nodes[:, STATE] == SPLIT
+        visits = self._sizes[split].sum() * ROW_VISITS / 2
+        self._run(stages.PARTITION, visits, chosen=splits, children=children)
+        parents = list(compress(self._as_parents, split))
+        below = CpuFrontier(self._batch, children[split.repeat(2)], self._depth + 1, parents)
+        return Level(self._out, self._places, self._places[split]), below
+
+    def finish(self) -> list[Subtree]:
+        return self._batch.finish()

@@ -1,27 +1,28 @@
 """Prediction. A call owns a block of rows, and walks a tile of them down a tree at a time.
 
-Trees are taken in groups that fit the second-level cache, while a tile fits the first.
+Trees are taken in runs that fit the second-level cache, while a tile fits the first.
 """
 
 import numpy as np
 
-from gputree.kernels.cpu.compiler import kernel, on_cpu
-from gputree.kernels.cpu.instructions import pointers, prefetch
 from gputree.kernels.cpu.raw import Raw, read_column
-from gputree.kernels.job import Trees
+from gputree.kernels.jit.cpu import kernel
+from gputree.kernels.jit.instructions import prefetch
+from gputree.kernels.jit.pointers import at, pointers
+from gputree.kernels.jit.portable import on_cpu
 from gputree.kernels.leaves import add_leaf
-from gputree.kernels.portable import at
 from gputree.kernels.routing import feature_of, step
 from gputree.kernels.table import Array
+from gputree.kernels.trees import Trees
 
 TILE = 128
-_GROUP_NODES = 16384
+_RUN_NODES = 16384
 _STEPS = 4
 
 
 @on_cpu
 def _descend(
-    trees: Trees, words: int, gaps: bool, values: Array, tile: Array, count: int, steps: int
+    trees: Trees, set_words: int, gaps: bool, values: Array, tile: Array, count: int, steps: int
 ) -> None:
     """Step every walking row in turn, so that their loads overlap; now and then drop the arrived.
 
@@ -34,7 +35,7 @@ def _descend(
             for i in range(count):
                 link = splits[2 * nodes[i] + 1]
                 value = np.float64(values[places[i] + feature_of(link)])
-                nodes[i] = step(splits, sets, words, gaps, nodes[i], link, value)
+                nodes[i] = step(splits, sets, set_words, gaps, nodes[i], link, value)
         kept, steps = 0, _STEPS
         for i in range(count):
             node, number = nodes[i], numbers[i]
@@ -71,15 +72,15 @@ def predict(
             read_column(source, feature, start + first, size, at(out, feature), width)
         for i in range(size * width):
             gaps |= out[i] != out[i]
-    group_stop = 0
-    while group_stop < n_trees:
-        group_start, group_stop = group_stop, group_stop + 1
-        most = trees.offsets[group_start] + _GROUP_NODES
-        while group_stop < n_trees and trees.offsets[group_stop + 1] <= most:
-            group_stop += 1
+    run_stop = 0
+    while run_stop < n_trees:
+        run_start, run_stop = run_stop, run_stop + 1
+        most = trees.offsets[run_start] + _RUN_NODES
+        while run_stop < n_trees and trees.offsets[run_stop + 1] <= most:
+            run_stop += 1
         for first in range(0, n_rows, TILE):
             size = min(TILE, n_rows - first)
-            for tree in range(group_start, group_stop):
+            for tree in range(run_start, run_stop):
                 root, skips, count = trees.offsets[tree], len(skip) > 0, 0
                 skipped = at(pointers(skip), tree * skip.shape[1] + start + first)
                 for i in range(size):
@@ -89,8 +90,8 @@ def predict(
                 depth = 1  # just past a balanced tree's: few rows arrive much sooner
                 while 1 << depth < trees.offsets[tree + 1] - root:
                     depth += 1
-                if trees.words or gaps:
-                    _descend(trees, trees.words, True, values, tile, count, depth)
+                if trees.set_words or gaps:
+                    _descend(trees, trees.set_words, True, values, tile, count, depth)
                 else:
                     _descend(trees, 0, False, values, tile, count, depth)
                 if len(leaves):

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from gputree.kernels import cuts as cutting
-from gputree.kernels.cpu.compiler import kernel
-from gputree.kernels.cpu.instructions import compare, count_ones, pointers
+from gputree.kernels.columns import cuts as cutting
 from gputree.kernels.cpu.raw import Raw, read_column
+from gputree.kernels.jit.cpu import kernel
+from gputree.kernels.jit.instructions import compare, count_ones
+from gputree.kernels.jit.pointers import at, pointers
 from gputree.kernels.job import CELLS
-from gputree.kernels.portable import at
 
 TILE = 256
 FAN = 16

@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputree.kernels import tables
-from gputree.kernels.cpu.compiler import kernel, on_cpu
-from gputree.kernels.cpu.instructions import load, pointers, prefetch
+from gputree.kernels.columns.values import raw_value
+from gputree.kernels.jit.cpu import kernel
+from gputree.kernels.jit.instructions import load, prefetch
+from gputree.kernels.jit.pointers import pointers
+from gputree.kernels.jit.portable import for_cpu, on_cpu
 from gputree.kernels.job import ROW
-from gputree.kernels.portable import for_cpu
 from gputree.kernels.table import Array, Table
 
 _LINE, _SHORT_ROW = 64, 384  # bytes
@@ -45,7 +46,7 @@ def locate(table: Table) -> Raw:
     )
 
 
-@for_cpu(tables.raw_value, inline=False)
+@for_cpu(raw_value, inline=False)
 def _raw_value(raw: Raw, row: int, feature: int) -> float:
     address = raw.layout[3 * feature] + row * raw.layout[3 * feature + 1]
     code = raw.layout[3 * feature + 2]
@@ -82,7 +83,7 @@ def read_column(raw: Raw, feature: int, start: int, count: int, out: Array, out_
             out[i * out_step] = load(first + i * step, np.float64) + 0.0
     else:
         for i in range(count):
-            out[i * out_step] = tables.raw_value(raw, start + i, feature)
+            out[i * out_step] = raw_value(raw, start + i, feature)
 
 
 @on_cpu
@@ -99,4 +100,4 @@ def gather(raw: Raw, rows: np.ndarray, first_feature: int, out: np.ndarray) -> N
     source = pointers(raw)
     for i in range(len(rows)):
         for j in range(len(out)):
-            out[j, i] = tables.raw_value(source, rows[i], first_feature + j)
+            out[j, i] = raw_value(source, rows[i], first_feature + j)

@@ -3,10 +3,9 @@
 import numpy as np
 
 from gputree.kernels import rng
-from gputree.kernels.cpu.compiler import kernel
-from gputree.kernels.cpu.instructions import pointers
-from gputree.kernels.job import START, STOP, TREE
-from gputree.kernels.portable import at
+from gputree.kernels.jit.cpu import kernel
+from gputree.kernels.jit.pointers import at, pointers
+from gputree.kernels.node import START, STOP, TREE
 
 
 @kernel

@@ -1,57 +1,73 @@
-"""The arrays that one thread grows trees in."""
+"""Allocates one thread's own arrays."""
 
 import numpy as np
 
-from gputree.kernels import fixed_point, summary
-from gputree.kernels.cpu import grow
-from gputree.kernels.cpu.histogram import TILE, Scratch
-from gputree.kernels.job import CELLS, SMALL, Job, Work
+from gputree.kernels.columns.histograms import histogram_size
+from gputree.kernels.cpu.finish import STACK_FIELDS
+from gputree.kernels.cpu.layout import TILE, Descent, Kept, Scratch
+from gputree.kernels.job import CELLS, SMALL, Job
+from gputree.kernels.node import Totals
+from gputree.kernels.objectives.sums import sums_size
+from gputree.kernels.scaling import scaling_size
+from gputree.kernels.work import Work
 
-TABLE_BYTES = 256 << 10  # of the tables filled in one pass; they should fit the second-level cache
-STORED_BYTES = 16 << 20  # of histograms that a thread keeps for subtraction
+PASS_BYTES = 256 << 10  # of the histograms filled in one pass, to fit the second-level cache
+KEPT_BYTES = 16 << 20
 SUBTRACT_ROWS = 1024  # for each channel
 
 
-def allocate(job: Job, rows: int, levels: int, cancelled: np.ndarray) -> tuple[Work, grow.Room]:
-    """For nodes of up to so many rows, and subtrees of up to so many levels."""
-    group = min(job.max_features, max(1, TABLE_BYTES // (8 * CELLS * job.n_channels)))
-    subtract_rows, frame = SUBTRACT_ROWS * job.n_channels, fixed_point.frame_size(job)
-    histogram = job.n_features * CELLS * job.n_channels
-    subtracts = job.max_features == job.n_features and not job.sort_always and rows > subtract_rows
-    n_stored = min(32, STORED_BYTES // (8 * histogram)) if subtracts else 0
+def empty_totals(job: Job, n_nodes: int, tree_weights: np.ndarray) -> Totals:
+    shape = n_nodes, scaling_size(job.targets)
+    sums = np.empty((n_nodes, sums_size(job)), np.int64)
+    return Totals(np.empty(shape, np.int64), np.empty(shape), sums, tree_weights)
+
+
+def work_for(job: Job, rows: int, cancelled: np.ndarray) -> Work:
+    """For nodes of up to so many rows."""
+    width, n_terms = job.channels.width, job.channels.n_terms
+    at_once = min(job.rules.max_features, max(1, PASS_BYTES // (8 * histogram_size(job))))
     own = Scratch(
         cancelled=cancelled,
-        group=group,
-        features=np.empty(group, np.int64),
-        places=np.empty(TILE, np.int64),
-        channels=np.empty(TILE * job.n_shares, np.int64),
-        amounts=np.empty(TILE * job.n_shares, np.int64),
-        small_codes=np.empty(group * SMALL, np.uint8),
+        at_once=at_once,
+        features=np.empty(at_once, np.int64),
+        starts=np.empty(TILE, np.int64),
+        channels=np.empty(TILE * n_terms, np.int64),
+        amounts=np.empty(TILE * n_terms, np.int64),
+        small_codes=np.empty(at_once * SMALL, np.uint8),
         small_values=np.zeros(SMALL),
-        stored=np.empty(n_stored * histogram, np.int64),
-        in_use=np.empty(1, np.int64),
         sorting=np.empty(4 * rows * job.bins.any_coarse, np.int64),
+        sides=np.empty(TILE, np.int64),
+        rights=np.empty(rows + 1, np.int64),
     )
-    work = Work(
-        table=np.zeros(group * CELLS * job.n_channels, np.int64),
-        seen=np.zeros(group * CELLS, np.uint8),
+    return Work(
+        histograms=np.zeros(at_once * histogram_size(job), np.int64),
+        seen=np.zeros(at_once * CELLS, np.uint8),
         cells=np.empty(CELLS, np.int32),
+        values=np.empty(CELLS),
         arranged=np.empty(CELLS, np.int32),
-        keys=np.empty(CELLS),
         rows=np.empty(CELLS, np.int32),
-        present=np.empty(job.n_channels, np.int32),
-        factors=np.empty(job.n_channels),
-        carry=np.empty(job.n_channels, np.int64),
+        present=np.empty(width, np.int32),
+        factors=np.empty(width),
+        carry=np.empty(width, np.int64),
         own=own,
     )
-    room = grow.Room(
-        spare=np.empty(rows + 1, np.int64),
-        pending=np.empty((levels + 2, grow.PENDING_FIELDS), np.int64),
-        ranges=np.empty(frame, np.int64),
-        frame=np.empty(frame),
-        sums=np.empty(summary.sums_size(job), np.int64),
-        n_stored=n_stored,
-        stored_frames=np.empty(n_stored * frame),
-        subtract_rows=subtract_rows,
+
+
+def descent_for(job: Job, rows: int, tree_weights: np.ndarray) -> Descent:
+    """For subtrees of up to so many rows."""
+    rules, least_rows = job.rules, SUBTRACT_ROWS * job.channels.width
+    size, n_places = job.bins.n_features * histogram_size(job), 0
+    if rules.max_features == job.bins.n_features and not rules.sort_always and rows > least_rows:
+        n_places = min(32, KEPT_BYTES // (8 * size))
+    kept = Kept(
+        histograms=np.empty(n_places * size, np.int64),
+        scalings=np.empty(n_places * scaling_size(job.targets)),
+        free=np.array([(1 << n_places) - 1], np.int64),
+        least_rows=least_rows,
     )
-    return work, room
+    return Descent(
+        stack=np.empty((min(rules.max_depth, rows) + 2, STACK_FIELDS), np.int64),
+        totals=empty_totals(job, 1, tree_weights),
+        groups=np.empty(job.bins.set_words, np.uint32),
+        kept=kept,
+    )

@@ -1,15 +1,18 @@
 """Sorts one node's raw values: a merge sort with no unpredictable branch."""
 
-from gputree.kernels import tables
-from gputree.kernels.cpu.compiler import on_cpu
-from gputree.kernels.job import ROW, Job, Node, Work
-from gputree.kernels.portable import at, choose, for_cpu
+from gputree.kernels.columns import histograms
+from gputree.kernels.columns.values import ordinal_at
+from gputree.kernels.jit.hints import choose
+from gputree.kernels.jit.pointers import at
+from gputree.kernels.jit.portable import for_cpu, on_cpu
+from gputree.kernels.job import ROW, Job
 from gputree.kernels.table import Array
+from gputree.kernels.work import Node, Work
 
 
 @on_cpu
 def _merge(source: Array, target: Array, n: int, start: int, middle: int, stop: int) -> None:
-    """Keys come first in each buffer, and their entries `n` further on."""
+    """Ordinals come first in each buffer, and their entries `n` further on."""
     low, high, out = start, middle, start
     if middle - start == stop - middle:
         # Equal runs merge from both ends at once, which needs no test for a run's end.
@@ -34,12 +37,12 @@ def _merge(source: Array, target: Array, n: int, start: int, middle: int, stop: 
         target[out + i], target[n + out + i] = source[rest + i], source[n + rest + i]
 
 
-@for_cpu(tables.sort_entries)
+@for_cpu(histograms.sort_entries)
 def _sort_entries(job: Job, node: Node, work: Work, feature: int) -> tuple[Array, Array]:
     n = node.n
     source, target = work.own.sorting, at(work.own.sorting, 2 * n)
     for i in range(n):
-        source[i] = tables.sorting_key(job.bins, node.entries[i] & ROW, feature)
+        source[i] = ordinal_at(job.bins, node.entries[i] & ROW, feature)
         source[n + i] = node.entries[i]
     width = 1
     while width < n:

@@ -9,14 +9,16 @@ from typing import Any
 import cupy as cp
 import numpy as np
 
-from gputree.kernels.backend import Needs, record_bytes
+from gputree.kernels.backend import Needs
 from gputree.kernels.cuda import devices, frontier, predict, quantize, roots, transfer
+from gputree.kernels.cuda.batch import Batch, node_bytes
 from gputree.kernels.cuda.transfer import Matrix
 from gputree.kernels.cuda.tuning import TUNING
 from gputree.kernels.cuda.warp import WARP
-from gputree.kernels.job import CELLS, Job, Nodes, Trees
-from gputree.kernels.portable import ordered
+from gputree.kernels.floats import ordinal
+from gputree.kernels.job import CELLS, Job
 from gputree.kernels.table import Array, Table
+from gputree.kernels.trees import Nodes, Trees, record_bytes
 
 _SAMPLE_CELLS = 1 << 20  # gathered and sorted at a time
 _held: weakref.WeakKeyDictionary[Any, dict[int, Trees]] = weakref.WeakKeyDictionary()
@@ -97,7 +99,7 @@ class CudaBackend:
             )
         return transfer.load(table, self._n_threads)
 
-    def feature_groups(self, n_features: int, n_rows: int) -> list[range]:
+    def feature_ranges(self, n_features: int, n_rows: int) -> list[range]:
         step = max(1, min(_SAMPLE_CELLS, self._available() // 64) // n_rows)
         return [range(start, min(start + step, n_features)) for start in range(0, n_features, step)]
 
@@ -110,12 +112,12 @@ class CudaBackend:
         quantize.choose_cuts(len(samples), WARP, samples, samples.shape[1], n_bins, cuts, complete)
 
     def quantize(self, raw: Matrix, first: int, cuts: Array, counts: Array, codes: Array) -> Array:
-        keys = cp.full((len(cuts), CELLS, 2), int(ordered(-np.inf)), np.int64)
+        bounds = cp.full((len(cuts), CELLS, 2), int(ordinal(-np.inf)), np.int64)
         tiles = -(-len(cuts) // quantize.TILE_FEATURES) * -(-raw.n_rows // quantize.TILE_ROWS)
-        arguments = (raw, first, len(cuts), cuts, counts, codes, codes.shape[1], keys)
+        arguments = (raw, first, len(cuts), cuts, counts, codes, codes.shape[1], bounds)
         quantize.quantize(tiles, quantize.THREADS, *arguments)
-        quantize.to_floats.each(keys.size, keys, keys.size)
-        return keys.view(np.float64)
+        quantize.to_floats.each(bounds.size, bounds, bounds.size)
+        return bounds.view(np.float64)
 
     def draw(self, keys: np.ndarray, n_rows: int, draws: int, cumulative: Array) -> Array:
         counts, n = cp.zeros((len(keys), n_rows), np.int32), len(keys)
@@ -129,16 +131,17 @@ class CudaBackend:
         available = self._available()
         self._spare = available // 8
         # Each node is held twice while it is numbered, and half of them can be in one level.
-        each = needs.nodes * (2 * record_bytes(job) + 24 + frontier.node_bytes(job) // 2)
+        each = needs.nodes * (2 * record_bytes(job) + 24 + node_bytes(job) // 2)
         each += needs.row_bytes * needs.n_rows
-        each += needs.entries * (16 + 4 * TUNING.stored_bytes_per_row + 32 * job.sort_always)
+        each += needs.entries * (16 + 4 * TUNING.stored_bytes_per_row + 32 * job.rules.sort_always)
         fitting = (available - 2 * self._spare) // each
         return max(1, min(fitting, TUNING.batch_entries // needs.entries))
 
     def plant(
         self, job: Job, keys: np.ndarray, counts: Array, entries: int
     ) -> frontier.CudaFrontier:
-        return frontier.plant(job, keys, counts, entries, self._spare, self._check_budget)
+        batch = Batch(job, len(keys), len(keys) * entries, self._spare, self._check_budget)
+        return frontier.plant(batch, keys, counts)
 
     def hold(self, owner: Any, trees: Trees) -> Trees:
         copies, device = _held.setdefault(owner, {}), devices.current()

@@ -1,14 +1,15 @@
 """Prediction. A thread owns a row, and takes the trees in order, so its sums are the CPU's."""
 
-from gputree.kernels import tables
-from gputree.kernels.cuda.compiler import Kernel, on_cuda
+from gputree.kernels.columns.values import raw_value
+from gputree.kernels.cuda.launch import Kernel
 from gputree.kernels.cuda.transfer import Matrix
 from gputree.kernels.cuda.warp import thread_number
-from gputree.kernels.job import Trees
+from gputree.kernels.jit.pointers import at
+from gputree.kernels.jit.portable import on_cuda
 from gputree.kernels.leaves import add_leaf
-from gputree.kernels.portable import at
 from gputree.kernels.routing import feature_of, step
 from gputree.kernels.table import Array
+from gputree.kernels.trees import Trees
 
 
 @on_cuda
@@ -16,8 +17,8 @@ def _leaf(trees: Trees, raw: Matrix, row: int, tree: int) -> int:
     splits, node = trees.nodes.splits, trees.offsets[tree]
     link = splits[2 * node + 1]
     while link:
-        value = tables.raw_value(raw, row, feature_of(link))
-        node = step(splits, trees.nodes.sets, trees.words, True, node, link, value)
+        value = raw_value(raw, row, feature_of(link))
+        node = step(splits, trees.nodes.sets, trees.set_words, True, node, link, value)
         link = splits[2 * node + 1]
     return node
 

@@ -2,13 +2,16 @@
 
 import numpy as np
 
-from gputree.kernels import cuts as cutting
-from gputree.kernels import tables, team
-from gputree.kernels.cuda.compiler import Kernel, cuda
+from gputree.kernels import team
+from gputree.kernels.columns import cuts as cutting
+from gputree.kernels.columns.values import raw_value
+from gputree.kernels.cuda.launch import Kernel
 from gputree.kernels.cuda.transfer import Matrix
-from gputree.kernels.cuda.warp import atomic_max, thread_number
+from gputree.kernels.cuda.warp import thread_number
+from gputree.kernels.floats import bits_of, from_ordinal, ordinal
+from gputree.kernels.jit.cuda import atomic_max, cuda
+from gputree.kernels.jit.pointers import at
 from gputree.kernels.job import CELLS
-from gputree.kernels.portable import at, bits_of, from_ordered, ordered
 from gputree.kernels.table import Array
 
 TILE_FEATURES = 8  # a 32-byte sector of a float32 row
@@ -20,7 +23,7 @@ THREADS = 256
 def gather(raw: Matrix, rows: Array, n_rows: int, first: int, n_features: int, out: Array) -> None:
     cell = thread_number()
     if cell < n_rows * n_features:
-        out[cell] = tables.raw_value(raw, rows[cell % n_rows], first + cell // n_rows)
+        out[cell] = raw_value(raw, rows[cell % n_rows], first + cell // n_rows)
 
 
 @Kernel
@@ -42,7 +45,7 @@ def quantize(
     stride: int,
     bounds: Array,
 ) -> None:
-    """A block owns a tile. `bounds` holds ordered integers, as float maxima would need a loop."""
+    """A block owns a tile. `bounds` holds ordinals, as float maxima would need a loop."""
     across = (n_features + TILE_FEATURES - 1) // TILE_FEATURES
     tile, thread = cuda.blockIdx.x, cuda.threadIdx.x
     feature = tile % across * TILE_FEATURES + thread % TILE_FEATURES
@@ -51,7 +54,7 @@ def quantize(
     first = tile // across * TILE_ROWS
     stop = min(first + TILE_ROWS, raw.n_rows)
     for row in range(first + thread // TILE_FEATURES, stop, THREADS // TILE_FEATURES):
-        value, code = tables.raw_value(raw, row, first_feature + feature), 0
+        value, code = raw_value(raw, row, first_feature + feature), 0
         for shift in range(8):
             step = 128 >> shift
             code += step if cuts[feature * CELLS + code + step - 1] < value else 0
@@ -59,13 +62,13 @@ def quantize(
         if counts[row] and value == value:
             extremes = at(bounds, 2 * (feature * CELLS + code))
             # A plain read may be stale, but maxima only rise, and it spares most of the atomics.
-            if ordered(-value) > extremes[0]:
-                atomic_max(extremes, ordered(-value))
-            if ordered(value) > extremes[1]:
-                atomic_max(at(extremes, 1), ordered(value))
+            if ordinal(-value) > extremes[0]:
+                atomic_max(extremes, ordinal(-value))
+            if ordinal(value) > extremes[1]:
+                atomic_max(at(extremes, 1), ordinal(value))
 
 
 @Kernel
-def to_floats(keys: Array, size: int) -> None:
+def to_floats(ordinals: Array, size: int) -> None:
     if thread_number() < size:
-        keys[thread_number()] = bits_of(from_ordered(keys[thread_number()]))
+        ordinals[thread_number()] = bits_of(from_ordinal(ordinals[thread_number()]))

@@ -3,11 +3,11 @@
 import numpy as np
 
 from gputree.kernels import rng, team
-from gputree.kernels.cuda.compiler import Kernel
+from gputree.kernels.cuda.launch import Kernel
 from gputree.kernels.cuda.layout import FIELDS, Queue, Sizes, enqueue
 from gputree.kernels.cuda.warp import WARP, of_lane, thread_number
-from gputree.kernels.job import START, STOP
-from gputree.kernels.portable import at, atomic_add
+from gputree.kernels.jit.pointers import at, atomic_add
+from gputree.kernels.node import START, STOP
 from gputree.kernels.table import Array
 
 TILE = 2048

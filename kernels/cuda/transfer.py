@@ -11,11 +11,11 @@ import cupy as cp
 import cupyx
 import numpy as np
 
-from gputree.kernels import tables
+from gputree.kernels.columns.values import raw_value
 from gputree.kernels.cpu.threads import Threads
 from gputree.kernels.cuda import devices
-from gputree.kernels.cuda.compiler import for_cuda
 from gputree.kernels.cuda.tuning import TUNING
+from gputree.kernels.jit.portable import for_cuda
 from gputree.kernels.table import Array, Table
 
 
@@ -31,7 +31,7 @@ class Matrix(NamedTuple):
     n_features: int
 
 
-@for_cuda(tables.raw_value)
+@for_cuda(raw_value)
 def _raw_value(raw: Matrix, row: int, feature: int) -> float:
     place = row * raw.row_step + feature * raw.feature_step
     return (raw.double[place] if raw.is_double else np.float64(raw.single[place])) + 0.0

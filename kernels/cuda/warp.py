@@ -3,35 +3,15 @@
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 
-from gputree.kernels import portable, team
-from gputree.kernels.cuda.compiler import cuda, for_cuda, intrinsic, libdevice, on_cuda, types
-from gputree.kernels.portable import at, atomic_add
+from gputree.kernels import floats, team
+from gputree.kernels.jit.cuda import atomic_max, cuda, libdevice, pointer_to
+from gputree.kernels.jit.pointers import at, atomic_add
+from gputree.kernels.jit.portable import for_cuda, on_cuda
 from gputree.kernels.table import Array
 
 WARP = 32
 ALL = 0xFFFFFFFF
-
-
-@intrinsic
-def atomic_max(_: Any, pointer: Any, value: Any) -> Any:
-    return pointer.dtype(pointer, pointer.dtype), lambda _, builder, __, args: builder.atomic_rmw(
-        "max", *args, "monotonic"
-    )
-
-
-@intrinsic
-def pointer_to(_: Any, memory: Any, dtype: Any) -> Any:
-    """The start of a shared array, or a pointer, as a pointer to another type."""
-
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        start = args[0]
-        if not isinstance(start.type, ir.PointerType):
-            start = context.make_array(memory)(context, builder, start).data
-        return builder.bitcast(start, context.get_value_type(signature.return_type))
-
-    return types.CPointer(dtype.instance_type)(memory, dtype), build
 
 
 @on_cuda
@@ -40,14 +20,14 @@ def thread_number() -> int:
 
 
 @on_cuda
-def add_words(words: Array, amount: int, wide: bool) -> None:
+def add_halves(halves: Array, amount: int, long: bool) -> None:
     """A 64-bit add as two of 32, which shared memory does without a compare-and-swap loop."""
     low = np.uint32(amount)
-    before = atomic_add(words, low)
-    if wide:
+    before = atomic_add(halves, low)
+    if long:
         high = np.uint32((amount >> 32) + (np.uint32(before + low) < low))
         if high:
-            atomic_add(at(words, 1), high)
+            atomic_add(at(halves, 1), high)
 
 
 @on_cuda
@@ -65,17 +45,17 @@ def of_lane(value: int, lane: int) -> int:
     return cuda.shfl_sync(ALL, value, np.int32(lane))
 
 
-@for_cuda(portable.mul)
+@for_cuda(floats.mul)
 def _mul(a: float, b: float) -> float:
     return libdevice.dmul_rn(a, b)
 
 
-@for_cuda(portable.bits_of)
+@for_cuda(floats.bits_of)
 def _bits_of(value: float) -> int:
     return libdevice.double_as_longlong(value)
 
 
-@for_cuda(portable.float_of)
+@for_cuda(floats.float_of)
 def _float_of(bits: int) -> float:
     return libdevice.longlong_as_double(bits)
 
@@ -96,8 +76,8 @@ def _sync() -> None:
 
 
 @for_cuda(team.running_sum)
-def _running_sum(before: int, value: int, wide: bool) -> tuple[int, int]:
-    if wide:
+def _running_sum(before: int, value: int, long: bool) -> tuple[int, int]:
+    if long:
         for shift in range(5):
             earlier = cuda.shfl_up_sync(ALL, value, np.int32(1 << shift))
             value += earlier if team.lane() >= 1 << shift else 0
@@ -145,8 +125,8 @@ def _tally(flag: bool) -> tuple[int, int]:
 
 
 @for_cuda(team.add)
-def _add(sums: Array, index: int, amount: int, wide: bool) -> None:
-    add_words(pointer_to(at(sums, index), np.uint32), amount, wide)
+def _add(sums: Array, index: int, amount: int, long: bool) -> None:
+    add_halves(pointer_to(at(sums, index), np.uint32), amount, long)
 
 
 @for_cuda(team.raise_to)

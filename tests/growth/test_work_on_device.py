@@ -16,6 +16,8 @@ from growth_cases import assert_identical, estimator, table
 pytestmark = pytest.mark.cuda
 TASKS = pytest.mark.parametrize("criterion", ["gini", "squared_error"])
 SMALL_CHANGE = 64 << 10  # bytes of look-up tables and counters, whatever the table's size
+LAUNCHES_A_LEVEL = 12
+LAUNCHES_BESIDE_LEVELS = 11  # to bin, to plant, and to sum the last leaves
 
 
 @pytest.fixture
@@ -38,20 +40,35 @@ def test_a_level_takes_two_waits_and_a_few_launches(cost, criterion, parameters)
     few, many = cost(shallow, X, y), cost(deep, X, y)
     assert deep.get_depth() == 10
     assert many["host waits"] - few["host waits"] <= 2 * 8
-    assert many["kernel launches"] - few["kernel launches"] <= 12 * 8
+    assert many["kernel launches"] - few["kernel launches"] <= LAUNCHES_A_LEVEL * 8
     assert many["array operations"] - few["array operations"] <= 45 * 8
 
 
 @pytest.mark.parametrize("family", ["RandomForest", "ExtraTrees"])
 @TASKS
-def test_sixteen_trees_take_no_more_launches_than_two(cost, family, criterion):
+@pytest.mark.parametrize("trees", [2, 16])
+def test_launches_follow_the_levels_and_not_the_trees(cost, family, criterion, trees):
     X, y = table(criterion, 1000)
-    two, sixteen = (
-        cost(estimator(criterion, family, n_estimators=trees, max_depth=6), X, y)
-        for trees in (2, 16)
+    stump, deep = (
+        cost(estimator(criterion, family, n_estimators=trees, max_depth=depth), X, y)
+        for depth in (1, 6)
     )
-    for counter in ("kernel launches", "host waits"):
-        assert 0 < sixteen[counter] <= two[counter]
+    assert 0 < stump["kernel launches"] <= LAUNCHES_BESIDE_LEVELS + LAUNCHES_A_LEVEL
+    assert deep["kernel launches"] - stump["kernel launches"] <= LAUNCHES_A_LEVEL * 5
+    assert deep["host waits"] - stump["host waits"] <= 2 * 5
+
+
+def test_no_histogram_is_launched_on_a_level_without_large_nodes(cost, monkeypatch):
+    from gputree.kernels.cuda.launch import Kernel
+
+    launched, launch = [], Kernel.__call__
+    monkeypatch.setattr(
+        Kernel, "__call__", lambda k, *a, **o: (launched.append(k.name), launch(k, *a, **o))
+    )
+    X = np.arange(4096.0)[:, None] % 128
+    cost(estimator("squared_error"), X, X[:, 0])  # halves at each of 7 levels
+    assert launched.count("move") >= 7
+    assert (launched.count("count"), launched.count("subtract")) == (3, 2)  # over 512 rows
 
 
 @TASKS
@@ -144,7 +161,7 @@ def compiled(emulator):
 
 def test_every_kernel_has_run(compiled):
     from gputree.kernels import cuda
-    from gputree.kernels.cuda.compiler import Kernel
+    from gputree.kernels.cuda.launch import Kernel
 
     declared = {
         f"{info.name}.{name}"

@@ -1,0 +1,59 @@
+"""A row's bin and raw value. Only this file knows how the binned table is laid out."""
+
+import numpy as np
+
+from gputree.kernels.floats import ordinal
+from gputree.kernels.jit.pointers import at
+from gputree.kernels.jit.portable import per_backend, portable
+from gputree.kernels.job import GROUPED, Bins
+from gputree.kernels.table import Array
+
+NO_VALUE = 2**63 - 1  # the ordinal of a missing value
+
+
+@per_backend
+def raw_value(raw: object, row: int, feature: int) -> float:
+    """A value of the raw table; never -0.0."""
+
+
+@portable
+def row_start(bins: Bins, row: int) -> int:
+    """Where a row's codes are, for `codes_at`: a loop over features need find that only once."""
+    return row * bins.stride
+
+
+@portable
+def codes_at(bins: Bins, start: int) -> Array:
+    """A row's bins, by feature."""
+    return at(bins.codes, start)
+
+
+@portable
+def code_at(bins: Bins, row: int, feature: int) -> int:
+    return np.int64(bins.codes[row * bins.stride + feature])
+
+
+@portable
+def is_grouped(bins: Bins, feature: int) -> bool:
+    return bins.set_words > 0 and bins.kinds[feature] == GROUPED
+
+
+@portable
+def bounds_of(bins: Bins, feature: int, code: int) -> tuple[float, float]:
+    """The least and the greatest value in a bin."""
+    place = feature * bins.width + (code & (bins.width - 1))
+    return bins.low[place], bins.high[place]
+
+
+@portable
+def value_of(bins: Bins, row: int, feature: int) -> float:
+    """A raw value, read from the much smaller bounds of its bin where that is enough."""
+    low, high = bounds_of(bins, feature, code_at(bins, row, feature))
+    return low if low == high else raw_value(bins.raw, row, feature)
+
+
+@portable
+def ordinal_at(bins: Bins, row: int, feature: int) -> int:
+    """A raw value as an integer to sort by."""
+    value = raw_value(bins.raw, row, feature)
+    return ordinal(value) if value == value else NO_VALUE

@@ -1,0 +1,128 @@
+"""A batch of trees on the CPU: how its stages are shared among threads."""
+
+import numpy as np
+
+from gputree.kernels.backend import Subtree
+from gputree.kernels.cpu import scratch, stages
+from gputree.kernels.cpu.layout import (
+    DEPTH,
+    GROWN_FIELDS,
+    ROOT_FIELDS,
+    Descent,
+    LargeNodes,
+    Subtrees,
+)
+from gputree.kernels.cpu.threads import Threads
+from gputree.kernels.finders.candidates import Splits
+from gputree.kernels.job import Job
+from gputree.kernels.node import START, STOP, Totals
+from gputree.kernels.profiles import profile_of
+from gputree.kernels.trees import Nodes, empty_nodes, record_bytes
+from gputree.kernels.work import Work
+
+FINISH_ROWS = 1 << 20
+FINISH_BYTES = 1 << 28  # of address space for the nodes that a subtree might have
+TASKS_PER_THREAD = 3
+ROW_VISITS = 6  # what summing and moving a row costs, in visits to a code
+
+_NONE = np.empty((0, 0), np.int64)
+_NO_SPLITS = Splits(_NONE, np.empty((0, 0), np.uint32))
+_NO_TOTALS = Totals(_NONE, np.empty((0, 0)), _NONE, np.empty(0))
+NO_LARGE_NODES = LargeNodes(
+    nodes=_NONE,
+    depth=0,
+    n_parts=1,
+    totals=_NO_TOTALS,
+    counted=np.empty(0, np.uint8),
+    stored=_NONE,
+    n_stored=0,
+    parts=_NO_SPLITS,
+    chosen=_NO_SPLITS,
+    children=_NONE,
+)
+_NO_SUBTREES = Subtrees(_NONE, _NONE, 0, 0)
+
+
+class Batch:
+    def __init__(self, job: Job, threads: Threads, entries: np.ndarray, sizes: np.ndarray) -> None:
+        """`sizes` are the roots'."""
+        rules, total = job.rules, int(sizes.sum())
+        self.job, self.threads, self.entries = job, threads, entries
+        self.tree_weights = np.empty(len(sizes))
+        self.slot_visits = 1 + job.channels.width // 8 + 7 * rules.sort_always  # for each row
+        n_levels = min(rules.max_depth, int(sizes.max()).bit_length() + 8)
+        self._subtree_visits = n_levels * (rules.max_features * self.slot_visits + ROW_VISITS)
+        n_threads = threads.count(total * self._subtree_visits)
+        task_rows = total // (TASKS_PER_THREAD * n_threads) if n_threads > 1 else total
+        self._most_nodes = FINISH_BYTES // record_bytes(job)
+        # A node with more rows is large.
+        self.subtree_rows = min(task_rows, FINISH_ROWS, self._most_nodes * rules.min_leaf // 2)
+        self._kernel = stages.kernel_for(profile_of(job))
+        self._scratch: dict[int, tuple[Work, Descent]] = {}
+        self._roots: list[np.ndarray] = []
+        self._places: list[int] = []
+
+    def _scratch_of(self, thread: int, rows: int) -> tuple[Work, Descent]:
+        if thread not in self._scratch or len(self._scratch[thread][0].own.rights) <= rows:
+            self._scratch[thread] = (
+                scratch.work_for(self.job, rows, self.threads.cancelled),
+                scratch.descent_for(self.job, min(rows, self.subtree_rows), self.tree_weights),
+            )
+        return self._scratch[thread]
+
+    def run(self, stage: int, large: LargeNodes, out: Nodes, visits: float) -> None:
+        """Do a stage on large nodes, which come largest first."""
+        count = len(large.nodes) * (1 if stage == stages.CHOOSE else large.n_parts)
+        cursor, rows = np.zeros(1, np.int64), int(large.nodes[0, STOP] - large.nodes[0, START])
+        tasks = stages.Tasks(stage, count, cursor, self.entries, large, _NO_SUBTREES, out)
+        self.threads.together(
+            lambda thread: self._kernel(self.job, *self._scratch_of(thread, rows), tasks),
+            min(count, self.threads.count(visits)),
+            visits,
+        )
+
+    def set_aside(self, nodes: np.ndarray, depth: int, places: np.ndarray) -> None:
+        roots = np.empty((len(nodes), ROOT_FIELDS), np.int64)
+        roots[:, :DEPTH], roots[:, DEPTH] = nodes, depth
+        self._roots.append(roots)
+        self._places += places.tolist()
+
+    def finish(self) -> list[Subtree]:
+        """Grow what was set aside, the largest first."""
+        if not self._places:
+            return []
+        job, roots = self.job, np.concatenate(self._roots)
+        order = np.argsort(roots[:, START] - roots[:, STOP])
+        roots, grown = roots[order], np.empty((len(roots), GROWN_FIELDS), np.int64)
+        sizes = roots[:, STOP] - roots[:, START]
+        most = 2 * np.minimum(sizes // job.rules.min_leaf + 1, 1 << min(job.rules.max_depth, 31))
+        visits = int(sizes.sum()) * self._subtree_visits
+        n_threads = min(len(roots), self.threads.count(visits))
+        slack = min(int(most[1:].sum()) // n_threads, self._most_nodes)
+        cursor, outputs = np.zeros(1, np.int64), dict[int, Nodes]()
+
+        def grow(thread: int) -> None:
+            own, output = self._scratch_of(thread, int(sizes[0])), thread
+            while cursor[0] < len(roots) and not self.threads.cancelled[0]:
+                outputs[output] = out = empty_nodes(np, job, int(most[0]) + slack)
+                subtrees = Subtrees(roots, grown, output, slack)
+                tasks = (
+                    stages.FINISH,
+                    len(roots),
+                    cursor,
+                    self.entries,
+                    NO_LARGE_NODES,
+                    subtrees,
+                    out,
+                )
+                written = self._kernel(job, *own, stages.Tasks(*tasks))
+                for array in out:
+                    array.resize((written, *array.shape[1:]), refcheck=False)
+                output += n_threads
+
+        self.threads.together(grow, n_threads, visits)
+        found = zip(order.tolist(), roots[:, DEPTH].tolist(), grown.tolist(), strict=True)
+        return [
+            Subtree(depth, self._places[i], Nodes(*(a[first : first + size] for a in outputs[k])))
+            for i, depth, (k, first, size) in found
+        ]

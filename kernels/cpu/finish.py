@@ -1,0 +1,106 @@
+"""Grows a node to its leaves. One thread owns it and goes depth first, so its rows stay cached."""
+
+from gputree.kernels import node
+from gputree.kernels.cpu import subtraction
+from gputree.kernels.cpu.describe import describe
+from gputree.kernels.cpu.layout import (
+    DEPTH,
+    FIRST,
+    GROWN_FIELDS,
+    OUTPUT,
+    ROOT_FIELDS,
+    SIZE,
+    Descent,
+    Subtrees,
+)
+from gputree.kernels.cpu.partition import move
+from gputree.kernels.cpu.raw import prefetch_rows
+from gputree.kernels.cpu.search import decide
+from gputree.kernels.cpu.subtraction import NOWHERE
+from gputree.kernels.finders.candidates import no_split
+from gputree.kernels.jit.pointers import at
+from gputree.kernels.jit.portable import on_cpu
+from gputree.kernels.job import SMALL, Job
+from gputree.kernels.node import OPEN, SPLIT, START, STATE, STOP
+from gputree.kernels.search import is_cancelled
+from gputree.kernels.table import Array
+from gputree.kernels.trees import Nodes
+from gputree.kernels.work import Work
+
+# A stacked node's further fields: its parent's record if it is a right child, or else -1; and the
+# place of its kept histograms.
+PARENT, KEPT, STACK_FIELDS = range(ROOT_FIELDS, ROOT_FIELDS + 3)
+_RAW_ROWS = 2 * SMALL  # nodes this small will soon read raw values
+
+
+@on_cpu
+def _split(
+    job: Job, work: Work, descent: Descent, entries: Array, top: Array, out: Nodes, index: int
+) -> int:
+    """Search an open node and split it. Returns its left child's rows, or 0 if it is a leaf."""
+    kept, totals, groups = descent.kept, node.totals_of(job, descent.totals, 0), descent.groups
+    top[KEPT] = subtraction.provide(job, work, kept, top[KEPT], entries, top, totals.scalings)
+    stored = subtraction.histograms_at(job, kept, top[KEPT])
+    n_stored = 0 if top[KEPT] == NOWHERE else job.bins.n_features
+    split = decide(job, work, entries, top, totals, stored, n_stored, no_split(), 0, groups)
+    if top[STATE] != SPLIT:
+        return 0
+    rows, n = at(entries, top[START]), top[STOP] - top[START]
+    n_left = move(job.bins, work.own, rows, n, split, groups)
+    node.record_split(job, top, split, groups, n_left, out, index)
+    if n > _RAW_ROWS and job.bins.any_coarse:
+        if n_left <= _RAW_ROWS:
+            prefetch_rows(job.bins.raw, rows, n_left)
+        if n - n_left <= _RAW_ROWS:
+            prefetch_rows(job.bins.raw, at(rows, n_left), n - n_left)
+    return n_left
+
+
+@on_cpu
+def _stack_children(
+    job: Job, work: Work, descent: Descent, entries: Array, top: Array, n_left: int, index: int
+) -> None:
+    """The right child takes its parent's place, and the left goes above it: that gives preorder."""
+    left, right, place = at(top, STACK_FIELDS), top, top[KEPT]
+    node.write_child(top, n_left, 0, left)
+    node.write_child(top, n_left, 1, right)
+    left[DEPTH] = right[DEPTH] = top[DEPTH] + 1
+    left[PARENT], right[PARENT] = -1, index
+    if left[DEPTH] >= job.rules.max_depth:  # the children will not be searched
+        subtraction.release(descent.kept, place)
+        place = NOWHERE
+    left[KEPT], right[KEPT] = subtraction.hand_down(
+        job, work, descent.kept, place, entries, left, right, descent.totals.scalings
+    )
+
+
+@on_cpu
+def finish(
+    job: Job,
+    work: Work,
+    descent: Descent,
+    entries: Array,
+    subtrees: Subtrees,
+    number: int,
+    out: Nodes,
+    first: int,
+) -> int:
+    """Write a subtree's nodes from `first` on, and return where they end."""
+    for field in range(ROOT_FIELDS):
+        descent.stack[field] = subtrees.roots[number * ROOT_FIELDS + field]
+    descent.stack[PARENT], descent.stack[KEPT] = -1, NOWHERE
+    height, index = 1, first
+    while height and not is_cancelled(work):
+        top = at(descent.stack, (height - 1) * STACK_FIELDS)
+        if top[PARENT] >= 0:
+            out.splits[2 * top[PARENT] + 1] += index - top[PARENT]
+        describe(job, entries, top, top[DEPTH], node.totals_of(job, descent.totals, 0), out, index)
+        n_left = _split(job, work, descent, entries, top, out, index) if top[STATE] == OPEN else 0
+        if n_left:
+            _stack_children(job, work, descent, entries, top, n_left, index)
+        else:
+            subtraction.release(descent.kept, top[KEPT])
+        height, index = height + (1 if n_left else -1), index + 1
+    grown = at(subtrees.grown, number * GROWN_FIELDS)
+    grown[OUTPUT], grown[FIRST], grown[SIZE] = subtrees.output, first, index - first
+    return index

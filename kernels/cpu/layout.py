@@ -1,0 +1,73 @@
+"""The arrays that the CPU grows trees in: those that threads share, and each thread's own."""
+
+from typing import NamedTuple
+
+from gputree.kernels.finders.candidates import Splits
+from gputree.kernels.node import NODE_FIELDS, Totals
+from gputree.kernels.table import Array
+
+TILE = 256  # rows that are staged at a time
+DEPTH, ROOT_FIELDS = NODE_FIELDS, NODE_FIELDS + 1  # the further field of a subtree's root
+OUTPUT, FIRST, SIZE, GROWN_FIELDS = range(4)
+
+
+class LargeNodes(NamedTuple):
+    """The nodes of a frontier. Each stage fills the arrays under its name."""
+
+    nodes: Array  # int64 (nodes, NODE_FIELDS)
+    depth: int
+    n_parts: int  # into which a node's slots are divided among the threads
+    # describe
+    totals: Totals
+    # count, for the nodes that are `counted`
+    counted: Array  # uint8 (nodes)
+    stored: Array  # int64 (nodes, n_stored, CELLS, channels)
+    n_stored: int
+    # search
+    parts: Splits  # (nodes, n_parts)
+    chosen: Splits
+    # partition
+    children: Array  # int64 (nodes, 2, NODE_FIELDS)
+
+
+class Subtrees(NamedTuple):
+    """The nodes that were set aside. A thread writes subtrees one after another into an output."""
+
+    roots: Array  # int64 (subtrees, ROOT_FIELDS)
+    grown: Array  # int64 (subtrees, GROWN_FIELDS): where each one's nodes went
+    output: int  # the number of this call's output
+    slack: int  # it has room for any subtree while no more nodes than this are written
+
+
+class Scratch(NamedTuple):
+    """`Work.own` on the CPU."""
+
+    cancelled: Array  # uint8 (1)
+    at_once: int  # histograms in `Work.histograms`
+    features: Array  # int64 (at_once)
+    starts: Array  # int64 (TILE): where each staged row's codes start
+    channels: Array  # int64 (TILE, terms)
+    amounts: Array  # int64 (TILE, terms)
+    small_codes: Array  # uint8 (at_once, SMALL)
+    small_values: Array  # float64 (SMALL)
+    sorting: Array  # int64 (4, rows)
+    sides: Array  # int64 (TILE): whether each row of a tile goes left
+    rights: Array  # int64 (rows + 1): the entries that go right
+
+
+class Kept(NamedTuple):
+    """A thread's histograms of every feature, kept so that a child's can be subtracted."""
+
+    histograms: Array  # int64 (places, features, CELLS, channels)
+    scalings: Array  # float64 (places, scaling size): that each was counted in
+    free: Array  # int64 (1): a bit for each place that holds none
+    least_rows: int  # a child with more rows is worth subtracting
+
+
+class Descent(NamedTuple):
+    """What a thread needs to grow a subtree depth first."""
+
+    stack: Array  # int64 (depth, `finish.STACK_FIELDS`)
+    totals: Totals  # of the node in hand
+    groups: Array  # uint32 (set words): the set of its split
+    kept: Kept

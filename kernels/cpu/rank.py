@@ -1,0 +1,48 @@
+"""A small node's histogram by rank, from vector comparisons of its staged rows."""
+
+import numpy as np
+
+from gputree.kernels.columns import histograms
+from gputree.kernels.columns.values import bounds_of, raw_value
+from gputree.kernels.cpu.count import add_row, list_cells, terms_or_pair
+from gputree.kernels.jit.instructions import compare, count_ones, lowest_one
+from gputree.kernels.jit.pointers import at
+from gputree.kernels.jit.portable import for_cpu, on_cpu
+from gputree.kernels.job import COARSE, MISSING, ROW, SMALL, Bins, Job
+from gputree.kernels.work import Node, Work
+
+
+@on_cpu
+def _holds_several(bins: Bins, feature: int, code: int) -> bool:
+    low, high = bounds_of(bins, feature, code)
+    return low < high
+
+
+@for_cpu(histograms.rank)
+def _rank(job: Job, node: Node, work: Work, index: int, feature: int) -> int:
+    """Rank by bins, and read raw values only where rows share a bin that holds several."""
+    own, bins, n_terms = work.own, job.bins, terms_or_pair(job)
+    codes = at(own.small_codes, index * SMALL)
+    live, taken = (1 << node.n) - 1, 0
+    coarse = live if bins.kinds[feature] == COARSE else 0
+    if compare(codes, codes[0], SMALL)[1] & live == live and not coarse:
+        return 0
+    for i in range(node.n):
+        code = codes[i]
+        below, equal = compare(codes, code, SMALL)
+        rank, tied = count_ones(below & live), equal & coarse
+        if tied & (tied - 1) and _holds_several(bins, feature, np.int64(code)):
+            unread = tied if lowest_one(tied) == i else 0
+            while unread:
+                j = lowest_one(unread)
+                own.small_values[j] = raw_value(bins.raw, node.entries[j] & ROW, feature)
+                unread &= unread - 1
+            rank += count_ones(compare(own.small_values, own.small_values[i], SMALL)[0] & tied)
+        taken |= np.int64(code != MISSING) << rank
+        cell = MISSING if code == MISSING else rank
+        work.rows[cell] = node.entries[i] & ROW
+        if n_terms == 1:  # a constant, for the commonest case
+            add_row(work.histograms, cell, job.channels.width, own, i, 1)
+        else:
+            add_row(work.histograms, cell, job.channels.width, own, i, n_terms)
+    return list_cells(taken, 0, work.cells, 0)

@@ -1,0 +1,98 @@
+"""A batch of trees on the GPU: the sizes of its launches, and the memory that its levels share."""
+
+from collections.abc import Callable
+
+import cupy as cp
+import numpy as np
+
+from gputree.kernels.columns.histograms import histogram_size
+from gputree.kernels.cuda import count, layout, scratch
+from gputree.kernels.cuda.launch import Bound
+from gputree.kernels.cuda.layout import FIELDS, Queue, Sizes
+from gputree.kernels.cuda.tuning import TUNING
+from gputree.kernels.job import Job
+from gputree.kernels.objectives.sums import sums_size
+from gputree.kernels.profiles import profile_of
+from gputree.kernels.scaling import scaling_size
+from gputree.kernels.table import MAX_ROWS, Array
+
+_SHARED_BYTES = 47 << 10
+
+
+def stored_size(job: Job) -> int:
+    """Of one large node's histograms, in int64s."""
+    return job.rules.max_features * histogram_size(job)
+
+
+def node_bytes(job: Job) -> int:
+    """What a level holds for each node, its two children's fields included."""
+    numbers = 3 * FIELDS + 2 * scaling_size(job.targets) + sums_size(job) + 6
+    return 8 * numbers + 4 * job.bins.set_words
+
+
+def _sizes(job: Job, affordable: int) -> Sizes:
+    """`affordable` is the bytes of stored histograms that each entry could have."""
+    per_row = max(TUNING.stored_bytes_per_row, min(affordable, TUNING.spare_bytes_per_row))
+    large = max(TUNING.large_rows, 8 * stored_size(job) // per_row)
+    if job.rules.sort_always and job.bins.any_coarse:
+        large = MAX_ROWS
+    subtracts = job.rules.max_features == job.bins.n_features
+    return Sizes(TUNING.tile_rows, TUNING.span_rows, large, subtracts)
+
+
+def _counting_blocks(job: Job) -> count.Blocks:
+    sum_bytes = 8 if job.channels.long else 4
+    slot_bytes = sum_bytes * histogram_size(job)
+    most = min(count.MOST_SLOTS, max(1, TUNING.count_bytes // slot_bytes))
+    if slot_bytes > _SHARED_BYTES:
+        sum_bytes, most = 0, count.MOST_SLOTS
+    across = -(-job.rules.max_features // most)
+    return count.Blocks(-(-job.rules.max_features // across), sum_bytes)
+
+
+class Batch:
+    def __init__(
+        self,
+        job: Job,
+        n_trees: int,
+        n_entries: int,
+        spare_bytes: int,
+        check_budget: Callable[[int], None],
+    ) -> None:
+        """`spare_bytes` are for scratch that only adds speed.
+
+        `check_budget` is given the bytes that are about to be taken.
+        """
+        self.job, self.bound, self.profile = job, Bound(job), profile_of(job)
+        self.n_entries, self.spare_bytes, self.check_budget = n_entries, spare_bytes, check_budget
+        self.n_nodes, self.tree_weights = 0, cp.empty(n_trees)
+        # Two levels' histograms are held at once. One tree stays lean; a forest uses what is spare.
+        self.sizes = _sizes(job, spare_bytes // (2 * n_entries) if n_trees > 1 else 0)
+        self.blocks = _counting_blocks(job)
+        self.nothing = cp.empty(0, np.int64)
+        self._buffers = [cp.empty(n_entries, np.int64) for _ in range(2)]
+        self._plan_search()
+
+    def _plan_search(self) -> None:
+        job, histogram_bytes = self.job, 8 * histogram_size(self.job)
+        self.spills = histogram_bytes > TUNING.shared_histogram_bytes
+        fitting = max(1, TUNING.pass_bytes // histogram_bytes)
+        self.at_once = min(job.rules.max_features, scratch.MOST_AT_ONCE, fitting)
+        self.warps = cp.cuda.Device().attributes["MultiProcessorCount"] * TUNING.search_warps
+        fixed, growing = (
+            part(job, self.at_once).end for part in (scratch.fixed_part, scratch.growing_part)
+        )
+        self.shared_bytes = 8 * (fixed + (0 if self.spills else growing))
+        if self.spills:
+            self.warps = max(1, min(self.warps, self.spare_bytes // (8 * growing), self.n_entries))
+        self.spill = cp.zeros(self.warps * growing * self.spills, np.int64)
+
+    def queue(self, nodes: Array, depth: int) -> Queue:
+        most_stored = min(len(nodes), 2 * (self.n_entries // self.sizes.large))
+        return Queue(
+            nodes,
+            cp.empty((self.n_entries // self.sizes.tile, 2), np.int32),
+            cp.empty((self.n_entries // self.sizes.span + most_stored, 2), np.int32),
+            cp.zeros(layout.N_COUNTERS, np.int64),
+            self._buffers[depth % 2],
+        )

@@ -1,0 +1,83 @@
+"""Lays a searching warp's `Work` out in memory.
+
+The part that grows with the channels is in shared memory too, or else *spills* to global memory.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gputree.kernels.columns.histograms import histogram_size
+from gputree.kernels.jit.cuda import pointer_to
+from gputree.kernels.jit.pointers import at
+from gputree.kernels.jit.portable import on_cuda
+from gputree.kernels.job import CELLS, SMALL, Job
+from gputree.kernels.table import Array
+from gputree.kernels.work import Work
+
+MOST_AT_ONCE = 32
+
+
+class Scratch(NamedTuple):
+    """`Work.own` on the GPU."""
+
+    at_once: int  # histograms in `Work.histograms`
+    features: Array  # int32 (MOST_AT_ONCE)
+    sorting: Array  # int64 (4, the node's rows)
+
+
+class Fixed(NamedTuple):
+    """Where each array of the part that is always shared starts, and where it ends, in int64s."""
+
+    cells: int
+    rows: int
+    features: int
+    seen: int
+    values: int
+    arranged: int
+    end: int
+
+
+class Growing(NamedTuple):
+    """Likewise for the part that grows with the channels."""
+
+    histograms: int
+    carry: int
+    factors: int
+    present: int
+    end: int
+
+
+@on_cuda
+def fixed_part(job: Job, at_once: int) -> Fixed:
+    rows = CELLS // 2
+    features = rows + SMALL // 2
+    seen = features + MOST_AT_ONCE // 2
+    values = seen + at_once * CELLS // 8
+    arranged = values + CELLS
+    # Only sets and random thresholds use the last two.
+    end = arranged + CELLS // 2 if job.bins.set_words > 0 or job.rules.random else values
+    return Fixed(0, rows, features, seen, values, arranged, end)
+
+
+@on_cuda
+def growing_part(job: Job, at_once: int) -> Growing:
+    carry, width = at_once * histogram_size(job), job.channels.width
+    return Growing(0, carry, carry + width, carry + 2 * width, carry + 3 * width)
+
+
+@on_cuda
+def work_in(job: Job, at_once: int, fixed: Array, growing: Array, sorting: Array) -> Work:
+    first, second = fixed_part(job, at_once), growing_part(job, at_once)
+    return Work(
+        histograms=at(growing, second.histograms),
+        seen=pointer_to(at(fixed, first.seen), np.uint8),
+        cells=pointer_to(at(fixed, first.cells), np.int32),
+        values=pointer_to(at(fixed, first.values), np.float64),
+        arranged=pointer_to(at(fixed, first.arranged), np.int32),
+        rows=pointer_to(at(fixed, first.rows), np.int32),
+        present=pointer_to(at(growing, second.present), np.int32),
+        factors=pointer_to(at(growing, second.factors), np.float64),
+        carry=at(growing, second.carry),
+        own=Scratch(at_once, pointer_to(at(fixed, first.features), np.int32), sorting),
+    )

@@ -1,0 +1,142 @@
+"""Finds each open node's best split. A block is one warp, which takes tasks until none is left.
+
+A task is a node or, where nodes are few, a part of its slots; a second launch then chooses among
+the parts. Nodes that need a sort are listed, and searched by further launches.
+"""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from gputree.kernels import node, search, team
+from gputree.kernels.cuda import sorting, warp_histograms  # noqa: F401 (see `columns.histograms`)
+from gputree.kernels.cuda.count import stored_of
+from gputree.kernels.cuda.launch import Kernel
+from gputree.kernels.cuda.layout import STORED, Queue, fields_of
+from gputree.kernels.cuda.scratch import fixed_part, growing_part, work_in
+from gputree.kernels.cuda.warp import WARP, of_lane
+from gputree.kernels.finders.candidates import NO_SCORE, Splits, best_of, no_split, write_split
+from gputree.kernels.jit.cache import variant
+from gputree.kernels.jit.cuda import cuda, pointer_to
+from gputree.kernels.jit.pointers import at, atomic_add
+from gputree.kernels.jit.portable import for_cuda, on_cuda
+from gputree.kernels.job import Job
+from gputree.kernels.node import OPEN, SPLIT, START, STATE, STOP, UNSORTED, Totals, totals_of
+from gputree.kernels.profiles import assume
+from gputree.kernels.table import Array
+from gputree.kernels.work import Work
+
+NEXT_PART, NEXT_NODE, N_UNSORTED, UNSORTED_ROWS, N_CURSORS = range(5)
+
+
+class Tasks(NamedTuple):
+    n_nodes: int
+    n_parts: int  # of each node
+    chooses: bool  # whether the tasks are nodes, and not parts
+    grab: int  # tasks that a warp takes at a time
+    cursors: Array  # int64 (N_CURSORS)
+    unsorted: Array  # int64 (nodes, 2): a node that needs a sort, and the rows of those before it
+    parts: Splits
+    chosen: Splits
+
+
+class Memory(NamedTuple):
+    """What the warps share out among themselves."""
+
+    at_once: int  # see `Scratch`
+    sorting: Array  # int64 (parts, 4, their rows)
+    spill: Array  # int64 (warps, `growing_part`), where that outgrows shared memory
+
+
+@for_cuda(search.is_cancelled)
+def _is_cancelled(work: Work) -> bool:
+    return False  # the host hears Ctrl-C between levels
+
+
+@on_cuda
+def _list_unsorted(tasks: Tasks, index: int, n: int) -> None:
+    listed = at(tasks.unsorted, 2 * atomic_add(at(tasks.cursors, N_UNSORTED), 1))
+    listed[0], listed[1] = index, atomic_add(at(tasks.cursors, UNSORTED_ROWS), n)
+
+
+@on_cuda
+def _do_task(
+    job: Job,
+    queue: Queue,
+    all_totals: Totals,
+    all_stored: Array,
+    tasks: Tasks,
+    memory: Memory,
+    fixed: Array,
+    growing: Array,
+    sorts: bool,
+    task: int,
+) -> None:
+    """Both kinds of task share one call of the search, as each call is a copy of it."""
+    place = task if tasks.chooses else task // tasks.n_parts
+    part = 0 if tasks.chooses else task - place * tasks.n_parts
+    index = tasks.unsorted[2 * place] if sorts else place
+    fields, set_words = fields_of(queue, index), job.bins.set_words
+    if fields[STATE] != (UNSORTED if sorts else OPEN):
+        return
+    n, totals = fields[STOP] - fields[START], totals_of(job, all_totals, index)
+    rows_before = tasks.unsorted[2 * place + 1] * tasks.n_parts + part * n if sorts else 0
+    work = work_in(job, memory.at_once, fixed, growing, at(memory.sorting, 4 * rows_before))
+    stored = stored_of(job, all_stored, fields[STORED])
+    n_stored = job.rules.max_features if fields[STORED] >= 0 else 0
+    opened = node.open_node(job, work, fields, queue.entries, totals, sorts, stored, n_stored)
+
+    split, first, stop = no_split(), 0, job.bins.n_features
+    groups = at(tasks.chosen.sets, index * set_words)
+    if not tasks.chooses:
+        groups = at(tasks.parts.sets, task * set_words)
+        first, stop = search.part_slots(job, part, tasks.n_parts)
+    elif tasks.n_parts > 1:
+        split = best_of(tasks.parts, place * tasks.n_parts, tasks.n_parts, set_words, groups)
+        first = job.rules.max_features
+    if split.score == NO_SCORE and (sorts or not node.skips_bins(job, n)):
+        split = search.search(job, opened, work, first, stop, groups)
+    team.sync()
+
+    if team.lane() == 0 and not tasks.chooses:
+        write_split(tasks.parts, task, split)
+    elif team.lane() == 0:
+        fields[STATE] = state = node.judge(job, opened, fields, totals, split)
+        if state == SPLIT:
+            write_split(tasks.chosen, index, split)
+        elif state == UNSORTED:
+            _list_unsorted(tasks, index, n)
+
+
+@functools.cache
+def kernel_for(profile: int, spills: bool, sorts: bool, registers: int) -> Kernel:
+    """Fixed at compile time, `spills` picks the atomics, and the rest save registers."""
+
+    def find_splits(
+        given: Job, queue: Queue, totals: Totals, stored: Array, tasks: Tasks, memory: Memory
+    ) -> None:
+        job = assume(given, profile)
+        fixed = pointer_to(cuda.shared.array(0, np.int64), np.int64)
+        n_fixed, n_growing = (
+            fixed_part(job, memory.at_once).end,
+            growing_part(job, memory.at_once).end,
+        )
+        growing = at(memory.spill, cuda.blockIdx.x * n_growing) if spills else at(fixed, n_fixed)
+        for i in range(team.lane(), n_fixed + (0 if spills else n_growing), WARP):
+            fixed[i] = 0
+        n_tasks = tasks.n_nodes * (1 if tasks.chooses else tasks.n_parts)
+        first = 0
+        while True:
+            if team.lane() == 0:
+                cursor = at(tasks.cursors, NEXT_NODE if tasks.chooses else NEXT_PART)
+                first = atomic_add(cursor, tasks.grab)
+            first = of_lane(first, 0)
+            if first >= n_tasks:
+                return
+            for task in range(first, min(first + tasks.grab, n_tasks)):
+                team.sync()
+                _do_task(job, queue, totals, stored, tasks, memory, fixed, growing, sorts, task)
+
+    variant(find_splits, profile, spills, sorts, registers)
+    return Kernel(find_splits, launch_bounds=(WARP, min(32, 2048 // registers)))

@@ -1,0 +1,122 @@
+"""Prefix sums over a histogram's cells, and the score of the boundary after each one.
+
+A team takes as many cells at a time as it has lanes. `cells` lists them in order; one marked
+`BARRED` is summed, but no split may follow it. The sums start from the missing cell if `gap_first`.
+"""
+
+import numpy as np
+
+from gputree.kernels import team
+from gputree.kernels.columns.histograms import cell_weight
+from gputree.kernels.criteria import registry
+from gputree.kernels.criteria.criterion import Boundary, is_dense
+from gputree.kernels.criteria.quadratic import contrast
+from gputree.kernels.finders.candidates import NO_SCORE
+from gputree.kernels.floats import mul
+from gputree.kernels.jit.hints import choose
+from gputree.kernels.jit.pointers import at
+from gputree.kernels.jit.portable import portable, portable_call
+from gputree.kernels.job import CELLS, MISSING, Job
+from gputree.kernels.table import Array
+from gputree.kernels.work import Histogram, Node, Work
+
+BARRED = CELLS
+
+
+@portable
+def _allowed(node: Node, min_leaf: int, left_weight: int, left_rows: int) -> bool:
+    if min(left_weight, node.weight - left_weight) < node.min_weight:
+        return False
+    return min_leaf == 1 or min(left_rows, node.n - left_rows) >= min_leaf
+
+
+@portable
+def _scan_pairs(
+    job: Job, node: Node, work: Work, sums: Array, cells: Array, count: int, gap_first: bool
+) -> tuple[float, int]:
+    """A quadratic score of two classes or one output, with the sums kept in registers."""
+    value, other, width = work.present[0], work.present[1], job.channels.width
+    overlap = 0 if job.targets.regression else -1  # of two classes, the weight is their sum
+    whole, min_leaf = node.sums[value], job.rules.min_leaf
+    value_before = weight_before = rows_before = 0
+    if gap_first:
+        gap = at(sums, MISSING * width)
+        value_before, rows_before = gap[value], gap[width - 1]
+        weight_before = gap[other] + (value_before & overlap)
+    best, position = NO_SCORE, 0
+    for first in range(0, count, team.lanes()):
+        j = first + team.lane()
+        listed = cells[min(j, count - 1)]
+        cell = at(sums, (listed & (CELLS - 1)) * width)
+        own = cell[other] + (cell[value] & overlap)
+        left, value_before = team.running_sum(value_before, cell[value], job.channels.long)
+        weight, weight_before = team.running_sum(weight_before, own, job.weights.fractional)
+        rows = 0
+        if min_leaf > 1:
+            rows, rows_before = team.running_sum(rows_before, cell[width - 1], False)
+        if j < count and listed < BARRED and _allowed(node, min_leaf, weight, rows):
+            on_left, on_right = np.float64(weight), np.float64(node.weight - weight)
+            score = contrast(left, whole - left, on_left, on_right) / mul(on_left, on_right)
+            position = choose(score > best, j, position)
+            best = score if score > best else best
+    return best, position
+
+
+@portable_call
+def _scan_channels(
+    job: Job, node: Node, work: Work, sums: Array, cells: Array, count: int, gap_first: bool
+) -> tuple[float, int]:
+    """Any criterion. Its score keeps the channels' prefix sums in `work.carry`."""
+    width, min_leaf, dense = job.channels.width, job.rules.min_leaf, is_dense(job, node)
+    gap = at(sums, MISSING * width)
+    weight_before = cell_weight(job, node, work, gap) if gap_first else 0
+    rows_before = gap[width - 1] if gap_first else 0
+    team.sync()
+    for channel in range(job.channels.n_values if dense else 0):
+        work.carry[channel] = gap[channel] if gap_first else 0
+    for k in range(team.lane(), 0 if dense else node.n_present, team.lanes()):
+        work.carry[work.present[k]] = gap[work.present[k]] if gap_first else 0
+    best, position = NO_SCORE, 0
+    for first in range(0, count, team.lanes()):
+        team.sync()
+        j = first + team.lane()
+        listed = cells[min(j, count - 1)]
+        cell = at(sums, (listed & (CELLS - 1)) * width)
+        own = cell_weight(job, node, work, cell)
+        weight, weight_before = team.running_sum(weight_before, own, job.weights.fractional)
+        rows = 0
+        if min_leaf > 1:
+            rows, rows_before = team.running_sum(rows_before, cell[width - 1], False)
+        valid = j < count and listed < BARRED and _allowed(node, min_leaf, weight, rows)
+        boundary = Boundary(cell, weight, node.weight - weight, valid)
+        score = registry.score(job.rules.criterion, (job, node, work, boundary))
+        better = valid & (score > best)
+        best, position = choose(better, score, best), choose(better, j, position)
+    return best, position
+
+
+@portable
+def scan(
+    job: Job, node: Node, work: Work, sums: Array, cells: Array, count: int, gap_first: bool
+) -> tuple[float, int]:
+    """The best score and its position in `cells`; the first, where scores tie."""
+    if node.paired:
+        best, position = _scan_pairs(job, node, work, sums, cells, count, gap_first)
+    else:
+        best, position = _scan_channels(job, node, work, sums, cells, count, gap_first)
+    return team.winner(best, position)
+
+
+@portable
+def scan_in_order(job: Job, node: Node, work: Work, histogram: Histogram) -> tuple[float, int, int]:
+    """The best boundary of ordered cells: its score, its position, and 1 if gaps go left of it.
+
+    The last position parts the values from the gaps. Where scores tie, gaps go right.
+    """
+    best, position, missing_left = NO_SCORE, 0, 0
+    for side in range(1 + histogram.has_gap):
+        count = histogram.count + histogram.has_gap - 1 - side
+        score, last = scan(job, node, work, histogram.sums, work.cells, count, side > 0)
+        if score > best:
+            best, position, missing_left = score, last, side
+    return best, position, missing_left

@@ -1,0 +1,55 @@
+"""Every threshold of a large node: sort its raw values, and scan them a page at a time.
+
+Each row of a page gets a cell of its own. The missing cell holds all that lies to the page's left.
+"""
+
+import numpy as np
+
+from gputree.kernels import team
+from gputree.kernels.columns import histograms
+from gputree.kernels.columns.values import NO_VALUE
+from gputree.kernels.finders.candidates import NO_SCORE, Candidate, offer, threshold_link
+from gputree.kernels.finders.scan import BARRED, scan
+from gputree.kernels.floats import from_ordinal, midpoint
+from gputree.kernels.jit.portable import portable_call
+from gputree.kernels.job import MISSING, Job
+from gputree.kernels.work import Node, Work
+
+PAGE = MISSING
+
+
+@portable_call
+def find(job: Job, node: Node, work: Work, feature: int, best: Candidate) -> Candidate:
+    """The better of `best` and this feature's candidate."""
+    ordinals, entries = histograms.sort_entries(job, node, work, feature)
+    if ordinals[0] == ordinals[node.n - 1]:
+        return best
+    known = 0
+    for i in range(team.lane(), node.n, team.lanes()):
+        known += ordinals[i] != NO_VALUE
+    known = team.total(known)
+    found, last, missing_left = NO_SCORE, 0, 0
+    for side in range(2 if known < node.n else 1):
+        passed, passed_stop = known, node.n if side else known
+        for first in range(0, known, PAGE):
+            count = min(PAGE, known - first)
+            for j in range(team.lane(), count + passed_stop - passed, team.lanes()):
+                i, cell = (first + j, j) if j < count else (passed + j - count, MISSING)
+                histograms.deposit(job, node, entries[i], work.histograms, cell)
+                if j < count:
+                    tied = i + 1 < known and ordinals[i] == ordinals[i + 1]
+                    work.cells[j] = j + (BARRED if tied else 0)
+            if team.lane() == 0:
+                work.cells[count] = MISSING
+            team.sync()
+            score, position = scan(job, node, work, work.histograms, work.cells, count, True)
+            if score > found:
+                found, last, missing_left = score, first + position, side
+            passed, passed_stop = first, first + count
+            histograms.clear(job, node, work, work.histograms, count + (passed_stop == known))
+    if not found > best.split.score:
+        return best
+    threshold = np.inf
+    if last + 1 < known:
+        threshold = midpoint(from_ordinal(ordinals[last]), from_ordinal(ordinals[last + 1]))
+    return offer(found, threshold, threshold_link(feature, missing_left, known < node.n))

@@ -1,0 +1,30 @@
+"""The best threshold between a node's occupied bins or, in a small node, between its values."""
+
+import numpy as np
+
+from gputree.kernels.columns.values import bounds_of
+from gputree.kernels.finders.candidates import Candidate, Split, offer, threshold_link
+from gputree.kernels.finders.scan import scan_in_order
+from gputree.kernels.floats import midpoint
+from gputree.kernels.jit.portable import portable
+from gputree.kernels.job import Job
+from gputree.kernels.work import Histogram, Node, Work
+
+
+@portable
+def find(
+    job: Job, node: Node, work: Work, histogram: Histogram, feature: int, best: Candidate
+) -> Candidate:
+    """The better of `best` and this feature's candidate."""
+    score, last, missing_left = scan_in_order(job, node, work, histogram)
+    if not score > best.split.score:
+        return best
+    link = threshold_link(feature, missing_left, histogram.has_gap)
+    if last == histogram.count - 1:
+        return offer(score, np.inf, link)
+    lower, upper = np.int64(work.cells[last]), np.int64(work.cells[last + 1])
+    if node.small:
+        below, above = np.int32(work.rows[lower]), np.int32(work.rows[upper])
+        return Candidate(Split(score, np.nan, link), below, above)
+    top, bottom = bounds_of(job.bins, feature, lower)[1], bounds_of(job.bins, feature, upper)[0]
+    return offer(score, midpoint(top, bottom), link)

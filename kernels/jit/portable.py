@@ -1,0 +1,96 @@
+"""Says which functions kernels may call, and on which backend.
+
+They all stay plain Python functions. With NUMBA_DISABLE_JIT=1 the CPU's kernels are plain too, so
+a debugger can step through them, and every index is checked.
+"""
+
+import contextlib
+import functools
+import gc
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+import numba
+from numba.extending import intrinsic
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+UNCOMPILED = bool(numba.config.DISABLE_JIT)
+
+# Waiting for each backend's compiler: the function that is called, its body there and, on the CPU,
+# whether to inline it.
+cpu_versions: list[tuple[Any, Any, bool]] = []
+cuda_versions: list[tuple[Any, Any]] = []
+_cpu_bodies: dict[Any, Any] = {}
+
+
+def for_cpu(name: Any, inline: bool = True) -> Callable[[Function], Function]:
+    """Give the function `name` this body in CPU kernels."""
+
+    def decorate(body: Function) -> Function:
+        cpu_versions.append((name, body, inline))
+        _cpu_bodies[name] = body
+        return body
+
+    return decorate
+
+
+def for_cuda(name: Any) -> Callable[[Function], Function]:
+    """Give the function `name` this body in CUDA kernels."""
+
+    def decorate(body: Function) -> Function:
+        cuda_versions.append((name, body))
+        return body
+
+    return decorate
+
+
+def on_cpu(function: Function) -> Function:
+    """Let CPU kernels call a function, which is inlined into them."""
+    return for_cpu(function)(function)
+
+
+def on_cpu_call(function: Function) -> Function:
+    """Like `on_cpu`, for a function too large to copy into each of its callers."""
+    return for_cpu(function, inline=False)(function)
+
+
+def on_cuda(function: Function) -> Function:
+    """Let CUDA kernels call a function."""
+    return for_cuda(function)(function)
+
+
+def portable(function: Function) -> Function:
+    """Let the kernels of both backends call a function."""
+    return on_cpu(on_cuda(function))
+
+
+def portable_call(function: Function) -> Function:
+    """Like `portable`, for a function too large to copy into each of its callers on the CPU."""
+    return on_cpu_call(on_cuda(function))
+
+
+def per_backend(signature: Function) -> Function:
+    """Declare a function that each backend supplies, with `for_cpu` and `for_cuda`."""
+
+    @functools.wraps(signature)
+    def uncompiled(*arguments: Any) -> Any:
+        return _cpu_bodies[uncompiled](*arguments)
+
+    return uncompiled
+
+
+def compiles_to(definition: Callable[..., Any]) -> Callable[[Function], Function]:
+    """In kernels, replace a function with the instructions that a Numba intrinsic builds."""
+    return lambda plain: plain if UNCOMPILED else intrinsic(prefer_literal=True)(definition)
+
+
+@contextlib.contextmanager
+def without_collecting() -> Iterator[None]:
+    """Compiling makes millions of objects, and looking for garbage among them is slow."""
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_collecting:
+            gc.enable()

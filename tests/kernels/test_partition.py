@@ -1,0 +1,31 @@
+import numpy as np
+import pytest
+
+from gputree.kernels import routing
+from growth_cases import table
+
+
+@pytest.mark.parametrize("rows", [5, 33, 1500])  # the last is several tiles on either backend
+@pytest.mark.parametrize("gaps", [0, 0.2])
+def test_children_get_their_rows(plant, rows, gaps):
+    X, y = table("gini", rows, 2, gaps=gaps)
+    w = np.random.default_rng(0).integers(1, 1000, rows).astype(float)  # so that sums name rows
+    frontier, _, host = plant(X, y, w)
+    totals = frontier.describe()
+    level, below = frontier.partition(frontier.search(totals, frontier.count(totals)))
+    threshold, link = host(level.nodes.splits)[0]
+    values = X[:, routing.feature_of(link)]
+    left = np.where(
+        np.isnan(values), routing.sends_missing_left(link), values <= threshold.view(float)
+    )
+    if not np.isnan(values).any():
+        assert routing.sends_missing_left(link) == (left.sum() > rows / 2)
+
+    assert host(level.parents).tolist() == [0]
+    totals = below.describe()
+    children, _ = below.partition(below.search(totals, below.count(totals)))
+    places = np.arange(2)[children.places]
+    for place, n, counts in zip(places, *map(host, children.nodes[1:3]), strict=True):
+        side = ~left if place else left
+        assert n == side.sum()
+        np.testing.assert_array_equal(counts, np.bincount(y[side], w[side], 3))
