@@ -67,6 +67,7 @@ class Needs(NamedTuple):
     entries: int  # at most
     nodes: int  # at most
     row_bytes: int  # for each row of the table, before it grows
+    list_bytes: int = 0  # of its leaves' classes
 
 
 class Backend(Protocol):

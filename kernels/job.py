@@ -13,6 +13,7 @@ CELLS = 256
 MISSING = 255  # the bin of missing values
 SMALL = 32  # nodes of up to this many rows split on raw values. It shapes trees: never tune it.
 ROW = 0xFFFFFFFF
+FEW_CLASSES = 16  # over all outputs. Every node records so many; of more, leaves list their own.
 
 EXACT, COARSE, GROUPED = range(3)  # one value in each bin; several in some; unordered groups
 
@@ -82,9 +83,21 @@ class Rules(NamedTuple):
     min_decrease: float  # splits that surely decrease the impurity by less need not be made
 
 
+class Lists(NamedTuple):
+    """The classes in a batch's leaves, if there are many; from `trees.empty_lists`.
+
+    Leaves claim their room in any order, and each notes its own in `Nodes.lists`.
+    """
+
+    classes: Array  # uint16
+    weights: Array  # float64
+    used: Array  # int64 (1)
+
+
 class Job(NamedTuple):
     bins: Bins
     targets: Targets
     weights: Weights
     channels: Channels
     rules: Rules
+    lists: Lists

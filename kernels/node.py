@@ -5,6 +5,7 @@
 3. `open_node` readies it for `search`, and `judge` says what becomes of the split that was found.
 4. `goes_left` parts its rows.
 5. `record_split` makes it a split, and `write_child` starts each child.
+   Or it stays a leaf, and with many classes `classes.list_leaf` records those that it holds.
 
 Until then a node is a row of int64 *fields*, to which each backend adds its own.
 """

@@ -50,6 +50,15 @@ def with_categories(X, levels=(5, 40)):
     return frame
 
 
+def assert_same_arrays(one, other):
+    """Those that two fitted models hold, bit for bit."""
+    ours, theirs = one._forest.arrays(), other._forest.arrays()
+    assert ours.keys() == theirs.keys()
+    for name, array in ours.items():
+        assert (array.dtype, array.shape) == (theirs[name].dtype, theirs[name].shape), name
+        assert array.tobytes() == theirs[name].tobytes(), name
+
+
 def assert_identical(one, other, X):
     """Bit for bit, in every array of every tree and in what they predict."""
     trees = (getattr(model, "estimators_", [model]) for model in (one, other))

@@ -9,8 +9,8 @@ from sklearn.base import clone
 
 import gputree as gt
 from gputree.cli import run
-from gputree.model.forest import NODE_ARRAYS
 from gputree.synthetic import make_table
+from growth_cases import assert_same_arrays
 
 distributed = pytest.importorskip("distributed")
 da = pytest.importorskip("dask.array")
@@ -43,10 +43,7 @@ def frame():
 
 
 def assert_same_model(model, expected):
-    for name in ("offsets", *NODE_ARRAYS):
-        np.testing.assert_array_equal(
-            getattr(model._forest, name), getattr(expected._forest, name), strict=True
-        )
+    assert_same_arrays(model, expected)
     np.testing.assert_array_equal(model._seeds, expected._seeds)
     assert getattr(model, "oob_score_", None) == getattr(expected, "oob_score_", None)
 

@@ -8,7 +8,6 @@ from sklearn.base import clone
 
 import gputree as gt
 from gputree.backends import choose_backend, to_host
-from gputree.model.forest import NODE_ARRAYS
 from gputree.synthetic import make_table
 
 _FOREST: dict[str, Any] = {"n_estimators": 2, "max_depth": 9}
@@ -56,7 +55,7 @@ def _results(case: Case, backend: str) -> dict[str, np.ndarray]:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Some inputs do not have OOB")  # of so few trees
         model.fit(X, y, weights)
-    results = {f"nodes' {name}": getattr(model._forest, name) for name in NODE_ARRAYS}
+    results = {f"nodes' {name}": array for name, array in model._forest.arrays().items()}
     results["leaves"] = to_host(model.apply(X))
     results["predictions"] = to_host(model.predict_proba(X) if case.classes else model.predict(X))
     if hasattr(model, "oob_decision_function_"):

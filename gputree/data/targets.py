@@ -1,6 +1,6 @@
 """Targets as growth takes them, and class shares back as labels."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from typing import Any
 
 import narwhals as nw
@@ -63,15 +63,15 @@ def check_outputs(given: int, fitted: int) -> None:
         raise ValueError(f"y has {given} output(s), but the model was fitted on {fitted}.")
 
 
-def by_output(values: Array, classes: Sequence[np.ndarray]) -> list[Array]:
+def by_output(values: Array, classes: Sequence[Sized]) -> list[Array]:
     """Each output's class shares, from those of all the outputs side by side."""
     if len(classes) == 1:
         return [values]
     ends = np.cumsum([len(labels) for labels in classes]).tolist()
-    return [values[:, end - len(labels) : end] for end, labels in zip(ends, classes, strict=True)]
+    return [values[..., end - len(labels) : end] for end, labels in zip(ends, classes, strict=True)]
 
 
-def likeliest(values: Array, classes: Sequence[np.ndarray]) -> list[Array]:
+def likeliest(values: Array, classes: Sequence[Sized]) -> list[Array]:
     """Each output's class numbers. A tie goes to the first class."""
     # With two classes a comparison is several times faster than argmax, and breaks ties alike.
     return [

@@ -19,6 +19,7 @@ from gputree.growth.sampling import drawn_rows, out_of_bag
 from gputree.kernels.criteria.registry import CRITERIA
 from gputree.kernels.table import MAX_ROWS, Array
 from gputree.model.forest import Forest, join
+from gputree.model.prediction import check_room_for_values
 
 Tree = TypeVar("Tree", bound=TreeModel)
 
@@ -127,6 +128,9 @@ class Ensemble(ForestAttributes, TreeModel, Generic[Tree]):
         if self.bootstrap:
             balance = getattr(self, "class_weight", None) == "balanced_subsample"
             recipe = recipe._replace(draws=self._count_draws(examples), balance_draws=balance)
+        if self.oob_score:
+            width = sum(examples.n_classes) or examples.targets.shape[1]
+            check_room_for_values(examples.table.n_rows, width, "Set oob_score=False.")
         if earlier is None:
             return recipe
         if CRITERIA[recipe.criterion] != CRITERIA[earlier.forest.criterion]:

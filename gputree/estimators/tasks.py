@@ -24,6 +24,7 @@ from gputree.estimators.base import TreeModel
 from gputree.fitted import Fitted
 from gputree.kernels.criteria.registry import CRITERIA, names_for
 from gputree.kernels.table import Array
+from gputree.model import prediction
 
 Targets = tuple[tuple[np.ndarray, ...], np.ndarray, np.ndarray | None]  # classes, targets, weights
 
@@ -40,7 +41,7 @@ class Classifier(ClassifierAttributes, ClassifierMixin, TreeModel):
     @on_device_of_table
     def predict(self, X: Any, check_input: bool = True) -> Array:
         """The likeliest label of each row: (rows,), or (rows, outputs)."""
-        return labels_of(likeliest(self._values(X), self._schema.classes), self._schema.classes)
+        return labels_of(self._likeliest(X), self._schema.classes)
 
     def predict_proba(self, X: Any, check_input: bool = True) -> Array | list[Array]:
         """(rows, classes), in the order of `classes_`; for several outputs, a list of those."""
@@ -58,10 +59,14 @@ class Classifier(ClassifierAttributes, ClassifierMixin, TreeModel):
     @on_device_of_table
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy. With several outputs, a row counts only if all are right."""
-        predicted = likeliest(self._values(X), self._schema.classes)
+        predicted = self._likeliest(X)
         n_rows = len(predicted[0])
         right = np.stack([to_host(p) for p in predicted], 1) == self._known_targets(y, n_rows)
         return float(np.average(right.all(1), weights=read_weights(sample_weight, n_rows)))
+
+    def _likeliest(self, X: Any) -> list[Array]:
+        """Each output's class numbers."""
+        return list(self._route(X, prediction.likeliest).T)
 
     def _known_targets(self, y: Any, n_rows: int) -> np.ndarray:
         return number_labels(y, n_rows, self._schema.classes)
@@ -96,7 +101,7 @@ class Classifier(ClassifierAttributes, ClassifierMixin, TreeModel):
     def _score_out_of_bag(
         self, values: np.ndarray, voted: Any, targets: np.ndarray, classes: Any, metric: Any
     ) -> tuple[float, np.ndarray]:
-        predicted, truth = np.stack(likeliest(values[voted], classes), 1), targets[voted]
+        predicted, truth = np.stack(likeliest(values, classes), 1)[voted], targets[voted]
         if metric is None:
             score = float((predicted == truth).all(1).mean())
         else:

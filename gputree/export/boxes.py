@@ -55,7 +55,7 @@ class Boxes:
         self.node_ids, self.proportion = node_ids, proportion
         self.palette = _palette(self.tree.n_classes[0], fill_colors)
         # Without classes to mix, colour shows the mean of one output or the purity of several.
-        shade = self.tree.value[:, 0, 0] if self.tree.n_outputs == 1 else -self.tree.impurity
+        shade = self.tree.value[:, 0, 0] if captions.forest.width == 1 else -self.tree.impurity
         shade = np.nan_to_num(shade) / 2
         self.shade = (shade - shade.min()) / (np.ptp(shade) or 1)
 
@@ -99,8 +99,7 @@ class Boxes:
             cells = [captions.number(mean) for mean in self.tree.value[node, :, 0]]
             return cells[0] if len(cells) == 1 else _bracket(cells)
         outputs = []
-        for output, n_classes in enumerate(self.tree.n_classes):
-            values = self.tree.value[node, output, :n_classes]
+        for values in captions.shares(node):
             if self.proportion:
                 outputs.append(_bracket([captions.number(share) for share in values]))
             else:
@@ -111,7 +110,7 @@ class Boxes:
     def _color(self, node: int) -> str:
         hue, strength = self.palette[0], self.shade[node]
         if self.tree.n_outputs == 1 and len(self.palette) > 1:
-            shares = self.tree.value[node, 0]
+            (shares,) = self.captions.shares(node)
             second, first = np.sort(shares)[-2:]
             hue, strength = self.palette[shares.argmax()], (first - second) / (1 - second)
         return "#" + bytes(round(255 * (1 - strength * (1 - part))) for part in hue).hex()

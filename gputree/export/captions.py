@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from numbers import Integral
 from typing import Any, TypeVar
 
@@ -9,6 +10,7 @@ import numpy as np
 from sklearn.utils._param_validation import Interval, validate_params
 
 from gputree.data.schema import DATE, DURATION
+from gputree.data.targets import by_output
 from gputree.kernels.criteria.registry import CRITERIA
 from gputree.model.view import TreeView
 
@@ -85,8 +87,16 @@ class Captions:
     def takes_missing(self, parent: int, child: int) -> bool:
         return bool(self.tree.missing_go_to_left[parent]) == (child == parent + 1)
 
+    def shares(self, node: int) -> list[np.ndarray]:
+        """For each output. `tree.value` would hold every class of every node."""
+        return by_output(self.forest.value_at(node), self.classes)
+
     def winner(self, node: int, output: int) -> str:
-        return printable(self.classes[output][self.tree.value[node, output].argmax()])
+        return printable(self.classes[output][self._winners[node, output]])
+
+    @cached_property
+    def _winners(self) -> np.ndarray:
+        return self.forest.answers.winners(self.forest.splits, self.forest.n_classes)
 
     def number(self, value: float) -> str:
         value, decimals = float(value), self.decimals

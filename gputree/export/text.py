@@ -62,9 +62,6 @@ def _leaf(captions: Captions, node: int, show_weights: bool) -> str:
     text = "class: " + ", ".join(captions.winner(node, o) for o in range(tree.n_outputs))
     if not show_weights:
         return text
-    weights = tree.value[node] * tree.weighted_n_node_samples[node]
-    lists = [
-        f"[{', '.join(map(captions.number, row[:n_classes]))}]"
-        for row, n_classes in zip(weights, tree.n_classes, strict=True)
-    ]
+    weights = (shares * tree.weighted_n_node_samples[node] for shares in captions.shares(node))
+    lists = [f"[{', '.join(map(captions.number, row))}]" for row in weights]
     return f"weights: {', '.join(lists)} {text}"

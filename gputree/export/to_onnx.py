@@ -213,18 +213,16 @@ def to_onnx(estimator: Any) -> onnx.ModelProto:
             f"A tree of depth {depth:,} can overflow onnxruntime's stack. Fit it with "
             f"max_depth={_MOST_DEPTH} or less."
         )
-    values = np.ascontiguousarray(forest.value[forest.right == 0])
-    leaf_rows = np.arange(len(values))
-    if forest.n_classes:  # most leaves repeat another's shares
-        whole_rows = values.view(f"V{values[0].nbytes}").ravel()
-        _, first, leaf_rows = np.unique(whole_rows, return_index=True, return_inverse=True)
-        values = values[first]
-    if values.nbytes + 20 * len(forest.splits) > _MOST_BYTES:
+    ends = np.flatnonzero(forest.right == 0)
+    # Most of a classifier's leaves repeat another's shares.
+    keys = forest.answers.keys(ends)
+    _, distinct, leaf_rows = np.unique(keys, return_index=True, return_inverse=True)
+    if 8 * len(distinct) * forest.width + 20 * len(forest.splits) > _MOST_BYTES:
         raise ValueError("This model is past the 2 GB that ONNX holds. Use fewer or smaller trees.")
 
     graph = _Graph()
     leaves = _find_leaves(graph, _read_table(graph, schema), forest, schema, leaf_rows)
-    table, total = graph.constant(values), ""
+    table, total = graph.constant(forest.values(ends[distinct])), ""
     for tree in range(forest.n_trees):
         value = graph.add("Gather", table, graph.take(leaves, tree, 1))
         total = graph.add("Add", total, value) if tree else value

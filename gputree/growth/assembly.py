@@ -3,9 +3,14 @@
 import numpy as np
 
 from gputree.kernels.backend import Backend, Level, Subtree
+from gputree.kernels.host_memory import check_room_for_trees
 from gputree.kernels.job import Job
 from gputree.kernels.table import Array
-from gputree.kernels.trees import Nodes, empty_nodes
+from gputree.kernels.trees import LISTED_BYTES, Nodes, empty_nodes, lists_classes, record_bytes
+from gputree.model.class_lists import ClassLists, starts_of
+from gputree.model.stats import ClassTable, MeanTable, Stats
+
+_ORDERING_BYTES = 8 + LISTED_BYTES  # a listed class's place, and its copy
 
 
 def _sizes(
@@ -27,7 +32,9 @@ def assemble(
     """Each tree's first node, and the nodes in preorder, on the host. Empties `levels`."""
     xp, sizes = backend.xp, _sizes(backend, n_trees, levels, subtrees)
     offsets = np.concatenate([[0], np.cumsum(backend.to_host(sizes.pop(0)))])
-    out = empty_nodes(xp, job, int(offsets[-1]))
+    n_nodes = int(offsets[-1])
+    check_room_for_trees(n_nodes * record_bytes(job), f"Keeping {n_nodes:,} nodes")
+    out = empty_nodes(xp, job, n_nodes)
     numbers = [xp.asarray(offsets[:-1])]  # for each depth, of the node at each place
     while levels:
         level, left_sizes = levels.pop(0), sizes.pop(0)[0::2]
@@ -45,3 +52,19 @@ def assemble(
 
     backend.each(copy, subtrees, sum(array.nbytes for array in out) / 4)
     return offsets, Nodes(*map(backend.to_host, out))
+
+
+def stats_of(backend: Backend, job: Job, nodes: Nodes, n_classes: tuple[int, ...]) -> Stats:
+    """What the assembled nodes hold."""
+    if not n_classes:
+        return MeanTable(nodes.stats)
+    if not lists_classes(job):
+        return ClassTable(nodes.counts if nodes.counts.size else nodes.stats, n_classes)
+    firsts, sizes = nodes.lists.T
+    starts = starts_of(sizes)
+    used = int(starts[-1])
+    check_room_for_trees(_ORDERING_BYTES * used, f"Keeping {used:,} class weights")
+    order = np.repeat(firsts - starts[:-1], sizes)
+    order += np.arange(used)
+    classes, weights = (backend.to_host(array[:used])[order] for array in job.lists[:2])
+    return ClassLists(starts, classes, weights, n_classes)

@@ -13,6 +13,7 @@ from gputree.kernels.criteria.registry import CRITERIA, number_of
 from gputree.kernels.job import CELLS, Job, Rules, Targets, Weights
 from gputree.kernels.objectives.sums import channels_for
 from gputree.kernels.table import MAX_ROWS, Array
+from gputree.kernels.trees import empty_lists
 
 _NOTHING = np.empty((0, 0))
 _LOOKUP_BYTES = 32 << 10  # set aside for a criterion's
@@ -107,6 +108,7 @@ def set_up(backend: Backend, examples: Examples, recipe: Recipe) -> tuple[Job, R
             n_outputs, sum(examples.n_classes), fractional, recipe.min_samples_leaf
         ),
         rules=_rules(backend, recipe, table.n_features),
+        lists=empty_lists(xp, 0),  # each batch has its own
     )
     odds = xp.asarray(cumulative_odds(examples.weights if recipe.draws else None))
     return job, Rows(counts[None], odds, int(min(n_active, recipe.draws or n_active)))

@@ -6,6 +6,7 @@ from gputree.kernels.criteria.registry import CRITERIA
 from gputree.kernels.jit.cpu import kernel
 from gputree.kernels.routing import right_of
 from gputree.model.forest import Forest
+from gputree.model.stats import MeanTable
 
 
 @kernel
@@ -59,9 +60,9 @@ def decreases(forest: Forest, slack: float = 0.0) -> tuple[np.ndarray, float]:
     `slack` rounds each up, by at most that share of its node's own impurity.
     """
     out, criterion = np.empty(len(forest.splits)), CRITERIA[forest.criterion]
-    if criterion.regression and criterion.quadratic:
+    if isinstance(stats := forest.stats, MeanTable) and criterion.quadratic:
         # The impurity of targets past 1e154 or under 1e-154 is out of range, but no mean is.
-        return out, _from_means(forest.splits, forest.offsets, forest.stats, slack, out)
+        return out, _from_means(forest.splits, forest.offsets, stats.table, slack, out)
     weight, impurity = map(np.ascontiguousarray, forest.weight_and_impurity())
     _from_impurities(forest.splits, forest.offsets, weight, impurity, slack, out)
     return out, 1.0

@@ -13,9 +13,11 @@ import numpy as np
 
 from gputree.kernels import routing
 from gputree.kernels.cpu.threads import Threads
-from gputree.model import class_weights, links
+from gputree.kernels.host_memory import check_room, check_room_for_trees
+from gputree.model import links
+from gputree.model.stats import Answers, Stats, ValueTable, stacked
 
-NODE_ARRAYS = ("splits", "rows", "stats", "sets")
+_SHAPE = ("splits", "rows", "sets")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -26,15 +28,24 @@ class Forest:
     offsets: np.ndarray  # int64 (trees + 1): where each tree's nodes start
     splits: np.ndarray  # int64 (nodes, 2), packed as `kernels.routing` describes
     rows: np.ndarray  # int32 (nodes): distinct training rows
-    # Classification: each class's weight, outputs side by side; int32 where weights are whole.
-    # Regression: float64 weight, impurity, then each output's mean.
-    stats: np.ndarray
+    stats: Stats  # a `MeanTable`; a `ClassTable` for few classes, and `ClassLists` for many
     # uint32 (nodes, words): bit g sends group g left at a categorical split. A group beyond the
     # last word goes where missing values go. No words where no feature is categorical.
     sets: np.ndarray
+    # What the nodes predict, where that is not their shares or means: medians, or clipped values.
+    reported: ValueTable | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """All of them, by name."""
+        arrays = {name: getattr(self, name) for name in ("offsets", *_SHAPE)} | self.stats.arrays()
+        return arrays | ({"reported": self.reported.table} if self.reported else {})
+
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in self.arrays().values())
 
     @property
     def n_trees(self) -> int:
@@ -42,12 +53,12 @@ class Forest:
 
     @property
     def n_outputs(self) -> int:
-        return len(self.n_classes) or self.stats.shape[1] - 2
+        return len(self.n_classes) or self.stats.width
 
     @property
     def width(self) -> int:
         """Of a node's value."""
-        return sum(self.n_classes) or self.n_outputs
+        return self.stats.width
 
     @property
     def threshold(self) -> np.ndarray:
@@ -73,19 +84,31 @@ class Forest:
         return routing.sends_missing_left(self.splits[:, 1])
 
     @property
-    def weight(self) -> np.ndarray:
-        return self.stats[:, : self.n_classes[0] if self.n_classes else 1].sum(1, np.float64)
+    def answers(self) -> Answers:
+        return self.reported or self.stats
 
     @property
-    def value(self) -> np.ndarray:
-        """(nodes, width): each class's share of its output, or each output's mean."""
-        return self.stats / self.weight[:, None] if self.n_classes else self.stats[:, 2:]
+    def weight(self) -> np.ndarray:
+        return np.ascontiguousarray(self.weight_and_impurity()[0])
+
+    def values(self, nodes: np.ndarray | None = None) -> np.ndarray:
+        """(nodes, width): what some distinct nodes predict, or all."""
+        nodes = np.arange(len(self.splits)) if nodes is None else nodes
+        what = f"A table of {len(nodes):,} nodes by {self.width:,} values"
+        check_room(8 * len(nodes) * self.width, what, "Use smaller trees.")
+        return self.answers.values(self.splits, nodes)
+
+    def value_at(self, node: int) -> np.ndarray:
+        """What one node predicts, at the cost of its subtree alone."""
+        last = node
+        while right := routing.right_of(int(self.splits[last, 1])):
+            last += right
+        subtree = self.answers.between(node, last + 1)
+        return subtree.values(self.splits[node : last + 1], np.zeros(1, np.int64))[0]
 
     def weight_and_impurity(self) -> np.ndarray:
         """(2, nodes), in one pass."""
-        if not self.n_classes:
-            return self.stats[:, :2].T
-        return class_weights.weight_and_impurity(self.criterion, self.stats, self.n_classes)
+        return self.stats.weight_and_impurity(self.splits, self.criterion)
 
     @cached_property
     def impurity(self) -> np.ndarray:
@@ -95,17 +118,22 @@ class Forest:
     @cached_property
     def sum_scale(self) -> float:
         """A power of two that keeps a sum over the trees finite, where the roots call for one."""
-        huge = not self.n_classes and np.abs(self.stats[self.offsets[:-1], 1:]).max() > 1e290
-        return 2.0**-32 if huge else 1.0
+        if self.n_classes:
+            return 1.0
+        roots = self.offsets[:-1]
+        largest = np.maximum(np.abs(self.values(roots)).max(1), self.impurity[roots]).max()
+        return 2.0**-32 if largest > 1e290 else 1.0
 
     @property
     def depth(self) -> np.ndarray:
         return links.depths(self.right)
 
     def trees(self, start: int, stop: int) -> "Forest":
-        """Some of the trees, on the same memory."""
+        """Some of the trees, mostly on the same memory."""
         first, last = self.offsets[start], self.offsets[stop]
-        arrays = {name: getattr(self, name)[first:last] for name in NODE_ARRAYS}
+        arrays = {name: getattr(self, name)[first:last] for name in _SHAPE}
+        arrays["stats"] = self.stats.between(first, last)
+        arrays["reported"] = self.reported and self.reported.between(first, last)
         return dataclasses.replace(self, offsets=self.offsets[start : stop + 1] - first, **arrays)
 
     def keep_splits(self, keep: np.ndarray) -> "Forest":
@@ -114,10 +142,13 @@ class Forest:
         alive = links.reachable(right, keep, self.offsets)
         kept = np.flatnonzero(alive)
         number = np.concatenate([[0], np.cumsum(alive)])
-        arrays = {name: getattr(self, name)[kept] for name in NODE_ARRAYS}
+        arrays = {name: getattr(self, name)[kept] for name in _SHAPE}
         arrays["splits"][:, 1] += number[kept + right[kept]] - number[kept] - right[kept]
         arrays["splits"][~keep[kept]] = routing.LEAF
         arrays["sets"][~keep[kept]] = 0
+        pruning = self.splits, kept, arrays["splits"][:, 1] == 0
+        arrays["stats"] = self.stats.kept(*pruning)
+        arrays["reported"] = self.reported and self.reported.kept(*pruning)
         return dataclasses.replace(self, offsets=number[self.offsets], **arrays)
 
 
@@ -129,15 +160,12 @@ def join(forests: Sequence[Forest], each: Callable[..., None] | None = None) -> 
     if len(forests) == 1:
         return forests[0]
     offsets = np.cumsum(np.concatenate([[0], *(np.diff(forest.offsets) for forest in forests)]))
-    starts = np.cumsum([0, *(len(forest.rows) for forest in forests)])
-    arrays: dict[str, Any] = {}
-    for name in NODE_ARRAYS:
-        parts = [getattr(forest, name) for forest in forests]
-        arrays[name] = np.empty((starts[-1], *parts[0].shape[1:]), np.result_type(*parts))
-
-    def copy(i: int) -> None:
-        for name, array in arrays.items():
-            array[starts[i] : starts[i + 1]] = getattr(forests[i], name)
-
-    (each or Threads(1).each)(copy, range(len(forests)), sum(a.nbytes for a in arrays.values()) / 4)
+    check_room_for_trees(sum(f.nbytes for f in forests), f"Joining {len(offsets) - 1:,} trees")
+    each = each or Threads(1).each
+    arrays: dict[str, Any] = {
+        name: stacked([getattr(forest, name) for forest in forests], each) for name in _SHAPE
+    }
+    arrays["stats"] = forests[0].stats.followed_by([forest.stats for forest in forests[1:]], each)
+    if any(forest.reported for forest in forests):
+        arrays["reported"] = ValueTable(stacked([forest.values() for forest in forests], each))
     return dataclasses.replace(forests[0], offsets=offsets, **arrays)

@@ -86,20 +86,25 @@ def prune_cost_complexity(forest: Forest, alpha: float) -> Forest:
 
 
 @kernel
-def _class_savings(
-    right: np.ndarray, guess: np.ndarray, counts: np.ndarray, saved: np.ndarray, scale: np.ndarray
+def _class_changes(
+    right: np.ndarray,
+    guess: np.ndarray,
+    leaves: np.ndarray,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    won: np.ndarray,
+    lost: np.ndarray,
 ) -> None:
-    """Add what each split saves on one output. `counts` comes filled in at the leaves."""
-    for node in range(len(right) - 1, -1, -1):
-        if right[node] == 0:
-            continue
-        for child in (node + 1, node + right[node]):
-            if guess[child] != guess[node]:
-                won, lost = counts[child, guess[child]], counts[child, guess[node]]
-                saved[node] += won - lost
-                scale[node] += won + lost
-            for k in range(counts.shape[1]):
-                counts[node, k] += counts[child, k]
+    """Add up the weight that each split turns from wrong to right, and from right to wrong."""
+    for row in range(len(leaves)):
+        node, leaf = 0, leaves[row]
+        while node < leaf:
+            child = node + (right[node] if leaf >= node + right[node] else 1)
+            for output in range(labels.shape[1]):
+                was_right = guess[node, output] == labels[row, output]
+                if was_right != (guess[child, output] == labels[row, output]):
+                    (lost if was_right else won)[node] += weights[row]
+            node = child
 
 
 @kernel
@@ -148,15 +153,15 @@ def prune_reduced_error(
     weights = np.ones(len(leaves)) if weights is None else weights / (np.max(weights) or 1.0)
     saved, scale = np.zeros(n), np.zeros(n)
     if tree.n_classes:
-        stats = np.split(tree.stats, np.cumsum(tree.n_classes)[:-1], axis=1)
-        for trained, labels in zip(stats, targets.T, strict=True):
-            counts, seen = np.zeros(trained.shape), labels >= 0
-            np.add.at(counts, (leaves[seen], labels[seen]), weights[seen])
-            _class_savings(right, trained.argmax(1), counts, saved, scale)
+        won, lost, labels = np.zeros(n), np.zeros(n), np.ascontiguousarray(targets, np.int64)
+        guess = tree.answers.winners(tree.splits, tree.n_classes)
+        _class_changes(right, guess, leaves, labels, weights, won, lost)
+        saved, scale = won - lost, won + lost
     else:
         # A power of two keeps the squares in range and rounds nothing.
-        exponent = np.frexp(np.abs(tree.value).max())[1]
-        for means, values in zip(tree.value.T, targets.T.astype(np.float64), strict=True):
+        predicted = tree.values()
+        exponent = np.frexp(np.abs(predicted).max())[1]
+        for means, values in zip(predicted.T, targets.T.astype(np.float64), strict=True):
             mean = np.ldexp(means, -exponent)
             errors = weights * (np.ldexp(values, -exponent) - mean[leaves])
             weight, residual = np.bincount(leaves, weights, n), np.bincount(leaves, errors, n)

@@ -107,8 +107,11 @@ class TreeView:
 
     @cached_property
     def value(self) -> np.ndarray:
-        padded = np.zeros((self.node_count, self.n_outputs, self.max_n_classes))
-        padded[:, np.arange(self.max_n_classes) < self.n_classes[:, None]] = self._forest.value
+        values, shape = self._forest.values(), (self.node_count, self.n_outputs, self.max_n_classes)
+        if (self.n_classes == self.max_n_classes).all():
+            return _read_only(np.ascontiguousarray(values).reshape(shape))
+        padded = np.zeros(shape)
+        padded[:, np.arange(self.max_n_classes) < self.n_classes[:, None]] = values
         return _read_only(padded)
 
     def compute_node_depths(self) -> np.ndarray:

@@ -19,7 +19,9 @@ from gputree.model_file.nodes import pack_nodes, unpack_nodes
 from gputree.model_file.state import pack_state, unpack_state
 from gputree.version import __version__
 
-VERSION = 1
+VERSION = 2
+# The names in a file's `requires` that this reader understands.
+UNDERSTOOD: frozenset[str] = frozenset()
 # What a description that is wrong, under a checksum that is right, can raise.
 _MALFORMED = (ValueError, TypeError, LookupError, ArithmeticError, AttributeError, RecursionError)
 
@@ -56,9 +58,9 @@ def read(path: str | os.PathLike[str], build: Callable[[Contents], Model]) -> Mo
             metadata = file.metadata() or {}
             require(metadata.get("format") == "gputree", "it is not a gputree model file")
             require(
-                metadata["version"] == str(VERSION),
+                metadata["version"] in map(str, range(1, VERSION + 1)),
                 f"it has format version {metadata['version']}, and gputree {__version__} "
-                f"reads version {VERSION}. A newer file needs a newer gputree",
+                f"reads versions up to {VERSION}. A newer file needs a newer gputree",
             )
             arrays = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
         require(metadata["checksum"] == _checksum(metadata, arrays), "its checksum does not match")
@@ -83,27 +85,22 @@ def _checksum(metadata: Mapping[str, str], arrays: Mapping[str, np.ndarray]) -> 
 
 
 def _pack(contents: Contents) -> dict[str, np.ndarray]:
-    forest = contents.fitted.forest
+    shape, nodes = pack_nodes(contents.fitted.forest)
     state, arrays = pack_state(contents.fitted)
-    description = {
-        "estimator": contents.estimator,
-        "forest": {
-            "criterion": forest.criterion,
-            "n_features": int(forest.n_features),
-            "n_classes": list(map(int, forest.n_classes)),
-            "n_outputs": forest.n_outputs,
-            "integer_stats": forest.stats.dtype.kind == "i",
-        },
-        "fit": state,
-    }
+    description = {"estimator": contents.estimator, "requires": [], "forest": shape, "fit": state}
     arrays["parameters"] = to_bytes(contents.parameters)
     arrays["description"] = np.frombuffer(json.dumps(description).encode(), np.uint8)
-    return arrays | pack_nodes(forest)
+    return arrays | nodes
 
 
 def _unpack(arrays: Mapping[str, np.ndarray]) -> Contents:
     description = json.loads(arrays["description"].tobytes())
-    shape = description["forest"]
-    forest = unpack_nodes(arrays, **shape | {"n_classes": tuple(shape["n_classes"])})
+    unknown = [str(name)[:40] for name in description.get("requires", ()) if name not in UNDERSTOOD]
+    require(
+        not unknown,
+        f"it requires {', '.join(map(repr, unknown[:5]))}, which gputree {__version__} does not "
+        "have. A newer file needs a newer gputree",
+    )
+    forest = unpack_nodes(description["forest"], arrays)
     fitted = unpack_state(forest, description["fit"], arrays)
     return Contents(description["estimator"], from_bytes(arrays["parameters"]), fitted)

@@ -2,11 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
 
+UNSIGNED = ("uint8", "uint16", "uint32")
 _TIME_UNIT = r"(\[([1-9]\d{0,8})?([YMWDhms]|[munpfa]s)\])?"
 _PLAIN_DTYPE = re.compile(rf"T|[<>|]([biuf]\d\d?|[USV]\d+|O|[mM]8{_TIME_UNIT})")
 _MOST_COLLISIONS = 10**7
@@ -15,6 +16,15 @@ _MOST_COLLISIONS = 10**7
 def require(condition: object, problem: str) -> None:
     if not condition:
         raise ValueError(problem)
+
+
+def require_layout(
+    stored: Mapping[str, np.ndarray], layout: Mapping[str, tuple[int, Collection[str]]]
+) -> None:
+    """`layout` has each array's dimensions, and the types that it may have."""
+    for name, (ndim, types) in layout.items():
+        array = stored[name]
+        require(array.ndim == ndim and array.dtype.name in types, f"{name} has the wrong type")
 
 
 def is_count(value: Any, least: int, most: int) -> bool:

@@ -13,18 +13,20 @@ from gputree.kernels import routing
 from gputree.kernels.cpu.threads import Threads
 from gputree.kernels.jit.cpu import kernel
 from gputree.kernels.table import MAX_CLASSES, MAX_FEATURES, MAX_GROUPS, MAX_ROWS
+from gputree.model.class_lists import ClassLists
 from gputree.model.forest import Forest
-from gputree.model_file.checks import require
+from gputree.model.stats import ClassTable, MeanTable, Stats, ValueTable
+from gputree.model_file.checks import UNSIGNED, require, require_layout
+from gputree.model_file.lists import in_usual_layout, pack_lists, unpack_lists
 
 _SPLIT_BIT, _MISSING_LEFT_BIT, _BY_SET_BIT = 1, 2, 4  # of a node's kind; 0 is a leaf
 _RUN = 256  # nodes
-_UNSIGNED = ("uint8", "uint16", "uint32")
 _LAYOUT = {  # dimensions and types
     "kinds": (1, ("uint8",)),
-    "features": (1, _UNSIGNED),
+    "features": (1, UNSIGNED),
     "thresholds": (1, ("float64",)),
     "sets": (2, ("uint32",)),
-    "counts": (2, _UNSIGNED),
+    "counts": (2, UNSIGNED),
     "nonzero": (1, ("uint8",)),
     "reals": (1, ("float64",)),
 }
@@ -138,14 +140,16 @@ def _unpack_reals(nonzero: np.ndarray, reals: np.ndarray, first: int, stats: np.
             cell += _u(1)
 
 
-def _reals(forest: Forest, first: int) -> dict[str, np.ndarray]:
-    cells = forest.stats[:, first:].size
+def _reals(forest: Forest, table: np.ndarray, first: int) -> dict[str, np.ndarray]:
+    cells = table[:, first:].size
     nonzero, bits = np.empty(-(-cells // 8), np.uint8), np.empty(cells, np.uint64)
-    stored = _pack_reals(forest.stats.view(np.uint64), first, nonzero, bits) if cells else 0
+    stored = _pack_reals(table.view(np.uint64), first, nonzero, bits) if cells else 0
     return {"nonzero": nonzero, "reals": bits[:stored].view(np.float64)}
 
 
-def _shape_and_counts(forest: Forest, whole: int) -> dict[str, np.ndarray] | None:
+def _shape_and_counts(
+    forest: Forest, table: np.ndarray, whole: int
+) -> dict[str, np.ndarray] | None:
     """None unless the first `whole` statistics are whole numbers."""
     n_nodes = len(forest.splits)
     n_splits = (n_nodes - forest.n_trees) // 2
@@ -154,7 +158,7 @@ def _shape_and_counts(forest: Forest, whole: int) -> dict[str, np.ndarray] | Non
     features = np.empty(n_splits + 1, np.min_scalar_type(forest.n_features - 1))
     _pack_splits(forest.splits, kinds, features, thresholds)
     counts = np.empty((n_nodes - n_splits, 1 + whole), np.uint32)
-    if not _pack_counts(kinds, forest.stats[:, :whole], 1, counts):
+    if not _pack_counts(kinds, table[:, :whole], 1, counts):
         return None
     _pack_counts(kinds, forest.rows[:, None], 0, counts)
     has_sets = forest.sets.shape[1] > 0
@@ -167,44 +171,51 @@ def _shape_and_counts(forest: Forest, whole: int) -> dict[str, np.ndarray] | Non
     }
 
 
-def pack_nodes(forest: Forest) -> dict[str, np.ndarray]:
-    whole = sum(forest.n_classes) or 1
-    if not (forest.stats[:_RUN, :whole] % 1).any() and (arrays := _pack(forest, whole)):
-        return arrays
-    return _pack(forest, 0)
+def pack_nodes(forest: Forest) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """The description's `forest`, and the arrays."""
+    stats, arrays = forest.stats, {"values": forest.reported.table} if forest.reported else {}
+    if isinstance(stats, ValueTable):
+        table, whole = stats.table, sum(forest.n_classes) or 1
+    else:
+        assert isinstance(stats, ClassLists)
+        table, whole = np.empty((len(forest.splits), 0)), 0
+        arrays |= pack_lists(stats, forest.splits)
+    header = {
+        "criterion": forest.criterion,
+        "n_features": int(forest.n_features),
+        "n_classes": list(map(int, forest.n_classes)),
+        "n_outputs": forest.n_outputs,
+        "integer_stats": table.dtype.kind == "i",
+    }
+    packed = {} if (table[:_RUN, :whole] % 1).any() else _pack(forest, table, whole)
+    return header, arrays | (packed or _pack(forest, table, 0))
 
 
-def _pack(forest: Forest, whole: int) -> dict[str, np.ndarray]:
+def _pack(forest: Forest, table: np.ndarray, whole: int) -> dict[str, np.ndarray]:
     """Empty unless the first `whole` statistics are whole numbers."""
     halves, threads = (_shape_and_counts, _reals), Threads(2)  # they take about as long
     with threads.running():
-        shape, reals = threads.together(lambda i: halves[i](forest, whole), 2, forest.stats.size)
+        shape, reals = threads.together(lambda i: halves[i](forest, table, whole), 2, table.size)
     return {} if shape is None else shape | reals
 
 
-def unpack_nodes(
-    stored: Mapping[str, np.ndarray],
-    criterion: str,
-    n_features: int,
-    n_classes: tuple[int, ...],
-    n_outputs: int,
-    integer_stats: bool,
-) -> Forest:
+def unpack_nodes(header: Mapping[str, Any], stored: Mapping[str, np.ndarray]) -> Forest:
     """Rebuild the forest, or raise ValueError. Kernels check no bounds, so all are checked here."""
-    for name, (ndim, types) in _LAYOUT.items():
-        array = stored[name]
-        require(array.ndim == ndim and array.dtype.name in types, f"{name} has the wrong type")
+    n_features, n_classes = header["n_features"], tuple(header["n_classes"])
+    n_outputs, integer_stats = header["n_outputs"], header["integer_stats"]
+    is_listed = "list_sizes" in stored
+    require_layout(stored, _LAYOUT)
     kinds, features, thresholds, sets, counts, nonzero, reals = (stored[n] for n in _LAYOUT)
     require(all(type(n) is int for n in (n_features, n_outputs, *n_classes)), "a size is not whole")
     require(0 < n_features <= MAX_FEATURES and n_outputs > 0, "it has no features or no outputs")
     require(min(n_classes, default=1) > 0 and sum(n_classes) <= MAX_CLASSES, "bad class counts")
     require(len(n_classes) in (0, n_outputs), "its classes do not match its outputs")
     n_nodes, n_splits = len(kinds), np.count_nonzero(kinds)
-    width, whole = sum(n_classes) or 2 + n_outputs, counts.shape[1] - 1
+    width, whole = 0 if is_listed else sum(n_classes) or 2 + n_outputs, counts.shape[1] - 1
     require(
         len(features) == len(thresholds) == n_splits
         and len(counts) == n_nodes - n_splits
-        and (bool(n_classes) or not integer_stats)
+        and (bool(n_classes) or not (integer_stats or is_listed))
         and whole in ((width,) if integer_stats else (0, width if n_classes else 1))
         and len(nonzero) == -(-n_nodes * (width - whole) // 8)
         and len(reals) == np.bitwise_count(nonzero).sum()
@@ -228,4 +239,18 @@ def unpack_nodes(
     if len(sets):
         node_sets[np.flatnonzero(kinds >= _BY_SET_BIT)] = sets
     offsets = np.append(roots[:n_trees][::-1], n_nodes)
-    return Forest(criterion, n_features, n_classes, offsets, splits, rows, stats, node_sets)
+    held: Stats = MeanTable(stats)
+    if n_classes:
+        found = (
+            unpack_lists(stored, splits, n_classes) if is_listed else ClassTable(stats, n_classes)
+        )
+        held = in_usual_layout(found, splits)
+    shape = header["criterion"], n_features, n_classes, offsets, splits, rows
+    return Forest(*shape, held, node_sets, _reported(stored, (n_nodes, held.width)))
+
+
+def _reported(stored: Mapping[str, np.ndarray], shape: tuple[int, int]) -> ValueTable | None:
+    if (values := stored.get("values")) is None:
+        return None
+    require((values.shape, values.dtype) == (shape, np.float64), "values has the wrong type")
+    return ValueTable(values)

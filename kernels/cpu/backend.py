@@ -100,7 +100,7 @@ class CpuBackend:
         return counts
 
     def trees_at_once(self, job: Job, needs: Needs) -> int:
-        each = needs.row_bytes * needs.n_rows + 8 * needs.entries
+        each = needs.row_bytes * needs.n_rows + 8 * needs.entries + needs.list_bytes
         return max(1, BATCH_BYTES // each)
 
     def plant(

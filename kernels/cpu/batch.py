@@ -14,6 +14,7 @@ from gputree.kernels.cpu.layout import (
 )
 from gputree.kernels.cpu.threads import Threads
 from gputree.kernels.finders.candidates import Splits
+from gputree.kernels.host_memory import check_room_for_trees
 from gputree.kernels.job import Job
 from gputree.kernels.node import START, STOP, Totals
 from gputree.kernels.profiles import profile_of
@@ -54,7 +55,8 @@ class Batch:
         self._subtree_visits = n_levels * (rules.max_features * self.slot_visits + ROW_VISITS)
         n_threads = threads.count(total * self._subtree_visits)
         task_rows = total // (TASKS_PER_THREAD * n_threads) if n_threads > 1 else total
-        self._most_nodes = FINISH_BYTES // record_bytes(job)
+        self._record_bytes = record_bytes(job)
+        self._most_nodes = FINISH_BYTES // self._record_bytes
         # A node with more rows is large.
         self.subtree_rows = min(task_rows, FINISH_ROWS, self._most_nodes * rules.min_leaf // 2)
         self._kernel = stages.kernel_for(profile_of(job))
@@ -99,7 +101,7 @@ class Batch:
         visits = int(sizes.sum()) * self._subtree_visits
         n_threads = min(len(roots), self.threads.count(visits))
         slack = min(int(most[1:].sum()) // n_threads, self._most_nodes)
-        cursor, outputs = np.zeros(1, np.int64), dict[int, Nodes]()
+        cursor, outputs, counts = np.zeros(1, np.int64), dict[int, Nodes](), list[int]()
 
         def grow(thread: int) -> None:
             own, output = self._scratch_of(thread, int(sizes[0])), thread
@@ -119,6 +121,9 @@ class Batch:
                 for array in out:
                     array.resize((written, *array.shape[1:]), refcheck=False)
                 output += n_threads
+                counts.append(written)
+                n_grown = sum(counts)  # each will be copied, when the trees are put in order
+                check_room_for_trees(n_grown * self._record_bytes, f"Keeping {n_grown:,} nodes")
 
         self.threads.together(grow, n_threads, visits)
         found = zip(order.tolist(), roots[:, DEPTH].tolist(), grown.tolist(), strict=True)

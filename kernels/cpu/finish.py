@@ -22,9 +22,10 @@ from gputree.kernels.jit.pointers import at
 from gputree.kernels.jit.portable import on_cpu
 from gputree.kernels.job import SMALL, Job
 from gputree.kernels.node import OPEN, SPLIT, START, STATE, STOP
+from gputree.kernels.objectives.classes import list_leaf
 from gputree.kernels.search import is_cancelled
 from gputree.kernels.table import Array
-from gputree.kernels.trees import Nodes
+from gputree.kernels.trees import Nodes, lists_classes
 from gputree.kernels.work import Work
 
 # A stacked node's further fields: its parent's record if it is a right child, or else -1; and the
@@ -100,6 +101,8 @@ def finish(
             _stack_children(job, work, descent, entries, top, n_left, index)
         else:
             subtraction.release(descent.kept, top[KEPT])
+            if lists_classes(job):
+                list_leaf(job, descent.totals.scalings, descent.totals.sums, out, index)
         height, index = height + (1 if n_left else -1), index + 1
     grown = at(subtrees.grown, number * GROWN_FIELDS)
     grown[OUTPUT], grown[FIRST], grown[SIZE] = subtrees.output, first, index - first

@@ -55,6 +55,7 @@ class CpuFrontier:
     def describe(self) -> Totals:
         totals = scratch.empty_totals(self._batch.job, len(self), self._batch.tree_weights)
         self._run(stages.DESCRIBE, self._sizes.sum() * ROW_VISITS / 2, totals=totals)
+        self._totals = totals
         return totals
 
     def _derived(self, is_open: np.ndarray, scalings: list[Any]) -> list[tuple[int, int, Parent]]:
@@ -111,7 +112,7 @@ class CpuFrontier:
         children = np.empty((2 * len(self), NODE_FIELDS), np.int64)
         split = self._nodes[:, STATE] == SPLIT
         visits = self._sizes[split].sum() * ROW_VISITS / 2
-        self._run(stages.PARTITION, visits, chosen=splits, children=children)
+        self._run(stages.PARTITION, visits, totals=self._totals, chosen=splits, children=children)
         parents = list(compress(self._as_parents, split))
         below = CpuFrontier(self._batch, children[split.repeat(2)], self._depth + 1, parents)
         return Level(self._out, self._places, self._places[split]), below

@@ -9,9 +9,10 @@ from gputree.kernels.jit.pointers import at
 from gputree.kernels.jit.portable import on_cpu
 from gputree.kernels.job import ROW, Bins, Job
 from gputree.kernels.node import NODE_FIELDS, SPLIT, START, STATE, STOP
+from gputree.kernels.objectives.classes import list_leaf
 from gputree.kernels.routing import feature_of
 from gputree.kernels.table import Array
-from gputree.kernels.trees import Nodes
+from gputree.kernels.trees import Nodes, lists_classes
 
 _CACHED_ROWS = 4096  # a node's codes are likely in cache when it is searched and split
 
@@ -50,3 +51,6 @@ def partition_large(
         for side in range(2):
             child = at(large.children, (2 * index + side) * NODE_FIELDS)
             node.write_child(fields, n_left, side, child)
+    elif lists_classes(job):
+        totals = node.totals_of(job, large.totals, index)
+        list_leaf(job, totals.scalings, totals.sums, out, index)

@@ -29,7 +29,7 @@ def _descend(
     `tile` holds each row's leaf; then for the walking rows, their nodes, places and numbers.
     """
     nodes, places, numbers = at(tile, TILE), at(tile, 2 * TILE), at(tile, 3 * TILE)
-    splits, sets = trees.nodes.splits, trees.nodes.sets
+    splits, sets = trees.splits, trees.sets
     while count:
         for _ in range(steps):
             for i in range(count):
@@ -65,7 +65,7 @@ def predict(
         pointers(block),
     )
     n_rows, width, n_trees = stop - start, block.shape[1], len(forest.offsets) - 1
-    gaps, stats_width = False, forest.nodes.stats.shape[1]
+    gaps, held = False, trees.leaves
     for first in range(0, n_rows, 64):
         size, out = min(64, n_rows - first), at(values, first * width)
         for feature in range(width):
@@ -99,10 +99,12 @@ def predict(
                         leaves[start + first + i, tree] = tile[i] - root
                     continue
                 for i in range(size):
-                    if trees.whole:
-                        prefetch(at(trees.nodes.counts, tile[i] * trees.width))
+                    if held.whole:
+                        prefetch(at(held.counts, tile[i] * trees.width))
+                    elif held.listed:
+                        prefetch(at(held.starts, tile[i]))
                     else:
-                        prefetch(at(trees.nodes.stats, (tile[i] + 1) * stats_width - 1))
+                        prefetch(at(held.reals, (tile[i] + 1) * held.stride - 1))
                 out = at(pointers(sums), (start + first) * trees.width)
                 for i in range(size):
                     if not skips or skipped[i] == 0:

@@ -33,7 +33,8 @@ class Criterion(NamedTuple):
     # (the node's weight, its impurity summed over the outputs, their number): the score of a split
     # into pure children.
     perfect_gain: Callable[..., float]
-    # For classes, (weights, start, stop): the impurity of `weights[start:stop]`.
+    # For classes, (weights, start, stop): the impurity of `weights[start:stop]`, from which
+    # classes of no weight may be left out.
     impurity: Callable[..., float] | None = None
     # For regression, (scaled target, scaled centre): the part of a row's loss that its node's mean
     # does not enter, within [-1, 1]. The impurity is its mean, less its value at the mean target.

@@ -18,7 +18,7 @@ from gputree.kernels.cuda.warp import WARP
 from gputree.kernels.floats import ordinal
 from gputree.kernels.job import CELLS, Job
 from gputree.kernels.table import Array, Table
-from gputree.kernels.trees import Nodes, Trees, record_bytes
+from gputree.kernels.trees import Trees, record_bytes
 
 _SAMPLE_CELLS = 1 << 20  # gathered and sorted at a time
 _held: weakref.WeakKeyDictionary[Any, dict[int, Trees]] = weakref.WeakKeyDictionary()
@@ -132,7 +132,7 @@ class CudaBackend:
         self._spare = available // 8
         # Each node is held twice while it is numbered, and half of them can be in one level.
         each = needs.nodes * (2 * record_bytes(job) + 24 + node_bytes(job) // 2)
-        each += needs.row_bytes * needs.n_rows
+        each += needs.row_bytes * needs.n_rows + needs.list_bytes
         each += needs.entries * (16 + 4 * TUNING.stored_bytes_per_row + 32 * job.rules.sort_always)
         fitting = (available - 2 * self._spare) // each
         return max(1, min(fitting, TUNING.batch_entries // needs.entries))
@@ -146,9 +146,13 @@ class CudaBackend:
     def hold(self, owner: Any, trees: Trees) -> Trees:
         copies, device = _held.setdefault(owner, {}), devices.current()
         if device not in copies:
-            nodes = Nodes(*(self.from_host(array, array.dtype) for array in trees.nodes))
-            copies[device] = trees._replace(nodes=nodes, offsets=cp.asarray(trees.offsets))
+            copies[device] = self._uploaded(trees)
         return copies[device]
+
+    def _uploaded(self, value: Any) -> Any:
+        if isinstance(value, np.ndarray):
+            return self.from_host(value, value.dtype)
+        return value._make(map(self._uploaded, value)) if hasattr(value, "_make") else value
 
     def predict(self, trees: Trees, raw: Matrix, skip: Array | None, sums: Array) -> None:
         skipped = cp.empty(0, np.int32) if skip is None else skip

@@ -17,7 +17,7 @@ from gputree.kernels.node import KEY, START, STOP, TREE, Totals
 from gputree.kernels.objectives.sums import sums_size
 from gputree.kernels.profiles import GENERAL
 from gputree.kernels.table import Array
-from gputree.kernels.trees import empty_nodes, record_bytes
+from gputree.kernels.trees import empty_nodes, lists_classes, record_bytes
 
 
 def _warps(count: int) -> tuple[int, int]:
@@ -65,6 +65,7 @@ class CudaFrontier:
             describe.choose_scalings.each(n, batch.bound, bound, n)
         describe.add_up(*by_tile, self._n_tiles)
         describe.record.each(n, batch.bound, self._queue, bound, n, self._depth, self._out)
+        self._totals = bound
         return totals
 
     def count(self, totals: Totals) -> Array:
@@ -141,6 +142,9 @@ class CudaFrontier:
             known = (batch.bound, self._queue, batch.sizes, Bound(splits), n)
             partition.move(*_warps(self._n_tiles), *known, self._n_tiles, below.entries)
             partition.branch.each(n, *known, self._out, below, parents)
+        if lists_classes(batch.job):
+            level = batch.bound, self._queue, self._totals, self._n, self._out
+            partition.list_leaves(*_warps(self._n), *level)
         above = count.Above(parents, *self._handed_down)
         frontier = CudaFrontier(batch, below, self._depth + 1, above)
         return Level(self._out, slice(None), parents[: len(frontier) // 2]), frontier

@@ -8,7 +8,8 @@ from gputree.kernels.cuda.warp import WARP, of_lane, thread_number
 from gputree.kernels.finders.candidates import Splits, read_split
 from gputree.kernels.jit.pointers import at, atomic_add
 from gputree.kernels.job import ROW, Job
-from gputree.kernels.node import SPLIT, START, STATE, STOP
+from gputree.kernels.node import SPLIT, START, STATE, STOP, Totals
+from gputree.kernels.objectives.classes import list_leaf
 from gputree.kernels.table import Array
 from gputree.kernels.trees import Nodes
 
@@ -40,6 +41,15 @@ def move(
         if i < n:
             out[to_left + before if left else to_right + team.lane() - before] = entries[i]
         to_left, to_right = to_left + found, to_right + WARP - found
+
+
+@Kernel
+def list_leaves(job: Job, queue: Queue, totals: Totals, n_nodes: int, out: Nodes) -> None:
+    """A warp owns a node."""
+    index = thread_number() // WARP
+    if index < n_nodes and fields_of(queue, index)[STATE] != SPLIT:
+        own = node.totals_of(job, totals, index)
+        list_leaf(job, own.scalings, own.sums, out, index)
 
 
 @Kernel

@@ -14,11 +14,11 @@ from gputree.kernels.trees import Trees
 
 @on_cuda
 def _leaf(trees: Trees, raw: Matrix, row: int, tree: int) -> int:
-    splits, node = trees.nodes.splits, trees.offsets[tree]
+    splits, node = trees.splits, trees.offsets[tree]
     link = splits[2 * node + 1]
     while link:
         value = raw_value(raw, row, feature_of(link))
-        node = step(splits, trees.nodes.sets, trees.set_words, True, node, link, value)
+        node = step(splits, trees.sets, trees.set_words, True, node, link, value)
         link = splits[2 * node + 1]
     return node
 

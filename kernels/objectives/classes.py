@@ -4,11 +4,12 @@ import numpy as np
 
 from gputree.kernels import team
 from gputree.kernels.criteria import registry
+from gputree.kernels.jit.pointers import atomic_add
 from gputree.kernels.jit.portable import portable
 from gputree.kernels.job import ROW, Job
 from gputree.kernels.scaling import real_weight, row_weight
 from gputree.kernels.table import Array
-from gputree.kernels.trees import Nodes
+from gputree.kernels.trees import Nodes, lists_classes
 
 
 @portable
@@ -56,9 +57,32 @@ def summed_impurity(criterion: int, weights: Array, edges: Array, n_outputs: int
 @portable
 def record(job: Job, scaling: Array, sums: Array, out: Nodes, index: int) -> None:
     width = job.channels.n_values
-    if job.weights.fractional:
+    if lists_classes(job):  # `list_leaf` does, once the node is known to be a leaf
+        out.lists[2 * index] = out.lists[2 * index + 1] = 0
+    elif job.weights.fractional:
         for k in range(width):
             out.stats[index * width + k] = real_weight(job.weights, scaling, sums[k])
     else:
         for k in range(width):
             out.counts[index * width + k] = sums[k]
+
+
+@portable
+def list_leaf(job: Job, scaling: Array, sums: Array, out: Nodes, index: int) -> None:
+    """Record the classes that a leaf holds, in order, where `lists_classes`. A team does this."""
+    lists, width, count, place = job.lists, job.channels.n_values, 0, 0
+    for channel in range(team.lane(), width, team.lanes()):
+        count += sums[channel] > 0
+    count = team.total(count)
+    if team.lane() == 0:
+        place = atomic_add(lists.used, count)
+        out.lists[2 * index], out.lists[2 * index + 1] = place, count
+    place = team.total(place)
+    for first in range(0, width, team.lanes()):
+        channel = first + team.lane()
+        held = channel < width and sums[channel] > 0
+        before, found = team.tally(held)
+        if held:
+            lists.classes[place + before] = channel
+            lists.weights[place + before] = real_weight(job.weights, scaling, sums[channel])
+        place += found

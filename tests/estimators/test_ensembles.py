@@ -5,7 +5,8 @@ from sklearn.base import clone
 from sklearn.metrics import f1_score, r2_score
 
 import gputree as gt
-from gputree.model.forest import NODE_ARRAYS, join
+from gputree.model.forest import join
+from growth_cases import assert_same_arrays
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(200, 4))
@@ -15,8 +16,7 @@ weights = rng.random(200) + 0.1
 
 
 def assert_same_trees(first, second):
-    for name in (*NODE_ARRAYS, "offsets"):
-        assert_array_equal(getattr(first._forest, name), getattr(second._forest, name))
+    assert_same_arrays(first, second)
 
 
 @pytest.mark.filterwarnings("ignore:Some inputs do not have OOB")

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import ensemble
 
 import gputree as gt
-from gputree.model.forest import NODE_ARRAYS
+from growth_cases import assert_same_arrays
 
 
 def mixed_table(rows=300):
@@ -26,8 +26,7 @@ def mixed_table(rows=300):
 
 def assert_same_model(first, second):
     assert first._schema.matches(second._schema)
-    for name in NODE_ARRAYS:
-        assert_array_equal(getattr(first._forest, name), getattr(second._forest, name))
+    assert_same_arrays(first, second)
 
 
 def test_every_container_gives_the_same_model():

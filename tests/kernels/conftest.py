@@ -12,6 +12,7 @@ from gputree.growth.setup import set_up
 from gputree.kernels.backend import Needs
 from gputree.kernels.cpu import batch
 from gputree.kernels.table import Table
+from gputree.kernels.trees import empty_lists, most_listed
 
 
 class Planted(NamedTuple):
@@ -40,6 +41,7 @@ def plant(device, monkeypatch):
         job, rows = set_up(
             device, examples, Recipe(**asked | {"max_features": X.shape[1]} | recipe)
         )
+        job = job._replace(lists=empty_lists(device.xp, most_listed(job, rows.most, 2 * len(X))))
         device.trees_at_once(job, Needs(len(X), rows.most, 2 * len(X), 0))
         frontier = device.plant(job, root_keys(np.array([0])), rows.counts, rows.most)
         return Planted(frontier, job, device.to_host)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from gputree.kernels import routing
-from growth_cases import table
+from growth_cases import table, weights
 
 
 @pytest.mark.parametrize("rows", [5, 33, 1500])  # the last is several tiles on either backend
@@ -29,3 +29,15 @@ def test_children_get_their_rows(plant, rows, gaps):
         side = ~left if place else left
         assert n == side.sum()
         np.testing.assert_array_equal(counts, np.bincount(y[side], w[side], 3))
+
+
+@pytest.mark.parametrize("kind", [None, "fractional"])
+def test_a_leaf_lists_the_classes_that_it_holds(plant, kind):
+    y, w = np.arange(200) ** 2 % 75, weights(kind, 200)
+    frontier, job, host = plant(np.zeros((200, 1)), y, w, min_samples_split=201)
+    totals = frontier.describe()
+    level, _ = frontier.partition(frontier.search(totals, frontier.count(totals)))
+    held = np.unique(y)
+    assert host(level.nodes.lists).tolist() == [[0, len(held)]]
+    np.testing.assert_array_equal(host(job.lists.classes)[: len(held)], held)
+    np.testing.assert_allclose(host(job.lists.weights)[: len(held)], np.bincount(y, w)[held])

@@ -17,6 +17,7 @@ from gputree.model import pruning
 from gputree.model.forest import Forest, join
 from gputree.model.importances import feature_importances
 from gputree.model.paths import decision_path
+from gputree.model.stats import ClassTable, MeanTable
 from gputree.model.view import TreeView
 
 
@@ -32,9 +33,10 @@ def as_forest(model):
     weight = tree.weighted_n_node_samples
     if is_classifier(model):
         n_classes = tuple(map(int, tree.n_classes))
-        stats = np.hstack([tree.value[:, o, :k] for o, k in enumerate(n_classes)]) * weight[:, None]
+        shares = np.hstack([tree.value[:, o, :k] for o, k in enumerate(n_classes)])
+        stats = ClassTable(shares * weight[:, None], n_classes)
     else:
-        n_classes, stats = (), np.c_[weight, tree.impurity, tree.value[:, :, 0]]
+        n_classes, stats = (), MeanTable(np.c_[weight, tree.impurity, tree.value[:, :, 0]])
     rows, sets = tree.n_node_samples.astype(np.int32), np.zeros((n, 0), np.uint32)
     offsets = np.array([0, n])
     return Forest(model.criterion, tree.n_features, n_classes, offsets, splits, rows, stats, sets)
@@ -95,7 +97,7 @@ def test_importances_do_not_depend_on_the_scale_of_the_target(factor):
     model = TREES[2]
     tree = as_forest(model.fit(*examples(model)))
     with np.errstate(over="ignore"):
-        stats = tree.stats * [1, factor, factor] * [1, factor, 1]
+        stats = MeanTable(tree.stats.table * [1, factor, factor] * [1, factor, 1])
     scaled = dataclasses.replace(tree, stats=stats)
     assert_allclose(feature_importances(scaled), model.feature_importances_)
 
@@ -172,4 +174,4 @@ def test_reduced_error_equals_a_search_of_every_subtree(model, seed):
     best = min(leaf_sets(model.tree_), key=lambda s: (round(loss[list(s)].sum(), 9), len(s)))
     tree = as_forest(model)
     pruned = pruning.prune_reduced_error(tree, model.apply(X), y, w)
-    assert_array_equal(pruned.stats[pruned.right == 0], tree.stats[list(best)])
+    assert_array_equal(pruned.stats.table[pruned.right == 0], tree.stats.table[list(best)])

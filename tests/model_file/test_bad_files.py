@@ -12,8 +12,10 @@ import safetensors.numpy
 
 import gputree as gt
 from gputree import model_file
+from growth_cases import assert_same_arrays
 
 VERSION_1 = Path(__file__).with_name("version1.gputree")
+VERSION_2 = Path(__file__).with_name("version2.gputree")
 
 
 @pytest.fixture
@@ -32,11 +34,11 @@ def test_any_cut_or_changed_byte_is_refused(path):
             gt.load(path)
 
 
-def rewrite(path, change):
-    """Write the version 1 file, changed, under a correct checksum."""
-    with safetensors.safe_open(VERSION_1, "numpy") as file:
+def rewrite(path, change, source=VERSION_1):
+    """Write a file, changed, under a correct checksum."""
+    with safetensors.safe_open(source, "numpy") as file:
         metadata = file.metadata()
-    arrays = safetensors.numpy.load_file(VERSION_1)
+    arrays = safetensors.numpy.load_file(source)
     change(metadata, arrays)
     metadata["checksum"] = model_file._checksum(metadata, arrays)
     safetensors.numpy.save_file(arrays, path, metadata)
@@ -45,7 +47,7 @@ def rewrite(path, change):
 @pytest.mark.parametrize(
     ("change", "reason"),
     [
-        (lambda m, a: m.update(version="2"), "version 2"),
+        (lambda m, a: m.update(version="3"), "version 3"),
         (lambda m, a: m.pop("format"), "not a gputree model"),
         (lambda m, a: a.pop("kinds"), "kinds"),
         (lambda m, a: a["features"].fill(3), "feature that does not exist"),
@@ -60,6 +62,36 @@ def test_a_sound_checksum_is_not_trusted(change, reason, path):
     rewrite(path, change)
     with pytest.raises(ValueError, match=f"{path.name}.*{reason}"):
         gt.load(path)
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        (lambda m, a: a["list_classes"].fill(0), "out of order"),
+        (lambda m, a: a["list_classes"].put(-1, 200), "do not exist"),
+        (lambda m, a: a["list_sizes"].put(0, 0), "sizes"),
+        (lambda m, a: a.update(list_sizes=a["list_sizes"][1:]), "sizes"),
+        (lambda m, a: a.update(list_weights=a["list_weights"][1:]), "sizes"),
+        (lambda m, a: a.update(list_classes=a["list_classes"].astype("i2")), "wrong type"),
+        (lambda m, a: a.pop("list_sizes"), "sizes"),
+        (lambda m, a: a.update(values=np.ones((3, 2))), "wrong type"),
+        (lambda m, a: describe(a, lambda d: d["requires"].append("rings")), "'rings'.*newer"),
+    ],
+)
+def test_nor_in_version_2(change, reason, path):
+    rewrite(path, change, VERSION_2)
+    with pytest.raises(ValueError, match=f"{path.name}.*{reason}"):
+        gt.load(path)
+
+
+def test_parts_that_are_not_required_are_ignored(path):
+    def add_keys(description):
+        state = description["fit"]
+        for holder in (description, description["forest"], state, state["schema"]):
+            holder["rings"] = {"0": 3}
+
+    rewrite(path, lambda _, a: (describe(a, add_keys), a.update(rings=np.ones(3))), VERSION_2)
+    assert_same_arrays(gt.load(path), gt.load(VERSION_2))
 
 
 def test_whatever_loads_is_whole_trees(path):
@@ -88,18 +120,22 @@ def as_text(value):
     return np.frombuffer(json.dumps(value).encode(), np.uint8)
 
 
+def describe(arrays, edit):
+    description = json.loads(arrays["description"].tobytes())
+    edit(description)
+    arrays["description"] = as_text(description)
+
+
 def fit(**changes):
     """Change keys of the description's `fit`, or of its `schema`."""
 
-    def change(_, arrays):
-        description = json.loads(arrays["description"].tobytes())
+    def edit(description):
         state = description["fit"]
         for key, value in changes.items():
             holder = state if key in state else state["schema"]
             holder[key] = value(holder[key]) if callable(value) else value
-        arrays["description"] = as_text(description)
 
-    return change
+    return lambda _, arrays: describe(arrays, edit)
 
 
 def labels(*values, dtype="|O"):

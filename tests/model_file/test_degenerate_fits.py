@@ -15,7 +15,7 @@ from numpy.testing import assert_array_equal, assert_equal
 
 import gputree as gt
 from gputree.data.values import objects
-from gputree.model.forest import NODE_ARRAYS
+from growth_cases import assert_same_arrays
 
 NAMES = [name for name in gt.__all__ if name.endswith(("Classifier", "Regressor"))]
 Pair = collections.namedtuple("Pair", "a b")
@@ -107,10 +107,7 @@ def degenerate_fit(seed):
 
 def assert_same(loaded, model, X):
     assert type(loaded) is type(model)
-    for name in (*NODE_ARRAYS, "offsets"):
-        ours, theirs = getattr(loaded._forest, name), getattr(model._forest, name)
-        assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
-        assert ours.tobytes() == theirs.tobytes(), name
+    assert_same_arrays(loaded, model)
     assert_equal(loaded._fitted[2:], model._fitted[2:])
     assert loaded._schema.matches(model._schema)
     assert repr(loaded._schema.typed) == repr(model._schema.typed)

@@ -14,7 +14,7 @@ from sklearn.base import is_classifier
 from sklearn.exceptions import NotFittedError
 
 import gputree as gt
-from gputree.model.forest import NODE_ARRAYS
+from growth_cases import assert_same_arrays
 
 NAMES = [name for name in gt.__all__ if name.endswith(("Classifier", "Regressor"))]
 VERSION_1 = Path(__file__).with_name("version1.gputree")
@@ -47,8 +47,7 @@ def assert_survives(model, path, X):
     model.save(path)
     loaded = gt.load(path)
     assert type(loaded) is type(model) and vars(loaded).keys() == vars(model).keys() - {"_views"}
-    for name in (*NODE_ARRAYS, "offsets"):
-        assert_array_equal(getattr(loaded._forest, name), getattr(model._forest, name), strict=True)
+    assert_same_arrays(loaded, model)
     assert_array_equal(loaded.predict(X), model.predict(X), strict=True)
     if is_classifier(model):
         assert_equal(loaded.predict_proba(X), model.predict_proba(X))
