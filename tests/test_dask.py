@@ -71,6 +71,12 @@ def test_the_model_is_the_local_one(client, frame, estimator):
     assert estimator.get_params() == expected.get_params()
 
 
+def test_many_classes(client, frame):
+    X, y = frame[0], frame[1].rank() // 30
+    model = gt.RandomForestClassifier(4, random_state=0)
+    assert_same_model(fit(clone(model), X, y, client=client), model.fit(X, y))
+
+
 def test_dask_collections_and_warm_start(client, frame):
     X, y = frame
     lazy = dd.from_pandas(X, npartitions=3), da.from_array(y.to_numpy(), 400)
