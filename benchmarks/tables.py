@@ -129,7 +129,7 @@ STAGES = {
     "binning": ["gather", "choose_cuts", "quantize", "to_floats"],
     "bootstrap": ["draw", "plant", "enqueue_roots"],
     "node sums": ["measure", "choose_frames", "choose_scalings", "add_up", "record"],
-    "histograms": ["count", "subtract"],
+    "histograms": ["count", "subtract", "measure_fine", "count_fine"],
     "search": ["find_splits"],
     "partition": ["move", "branch"],
     "download": ["download"],

@@ -4,7 +4,6 @@ import contextlib
 import functools
 import os
 import sys
-import warnings
 from collections.abc import Callable, Mapping
 from types import ModuleType
 from typing import Any, TypeVar, cast
@@ -13,6 +12,7 @@ import joblib
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from gputree.alerts import warn
 from gputree.kernels.backend import Backend
 from gputree.kernels.cpu.backend import CpuBackend
 from gputree.kernels.cuda import diagnosis
@@ -46,10 +46,9 @@ def backend_problems() -> dict[str, str | None]:
 @functools.cache
 def _warn_once(problem: str) -> None:
     if diagnosis.is_installed():
-        warnings.warn(
+        warn(
             f'gputree is using the CPU, because {problem} Set backend="numpy" or '
             "GPUTREE_BACKEND=numpy to silence this.",
-            stacklevel=3,
         )
 
 

@@ -94,11 +94,13 @@ class Backend(Protocol):
     def gather(self, raw: Any, rows: Array, features: range) -> Array:
         """Raw values as float64 (features, rows)."""
 
-    def choose_cuts(self, samples: Array, n_bins: int, cuts: Array, complete: Array) -> None:
+    def choose_cuts(self, samples: Array, n_bins: int, cuts: Array, traits: Array) -> None:
         """`cuts.choose_cuts` for each row of `samples`."""
 
-    def quantize(self, raw: Any, first: int, cuts: Array, counts: Array, codes: Array) -> Array:
-        """Fill `codes` for the features from `first` on that `cuts` has.
+    def quantize(
+        self, raw: Any, first: int, cuts: Array, grouped: Array, counts: Array, codes: Array
+    ) -> Array:
+        """Fill `codes` for the features from `first` on that `cuts` has, and `grouped` masks.
 
         Returns (features, CELLS, 2): each bin's greatest negated and plain value among the rows
         whose count is not 0, or -inf.

@@ -15,7 +15,8 @@ SMALL = 32  # nodes of up to this many rows split on raw values. It shapes trees
 ROW = 0xFFFFFFFF
 FEW_CLASSES = 16  # over all outputs. Every node records so many; of more, leaves list their own.
 
-EXACT, COARSE, GROUPED = range(3)  # one value in each bin; several in some; unordered groups
+# A feature's bins hold: one value each; one level each; several values; or several levels.
+EXACT, GROUPED, COARSE, MANY_LEVELS = range(4)
 
 
 class Bins(NamedTuple):
@@ -29,7 +30,9 @@ class Bins(NamedTuple):
     high: Array
     width: int  # a power of two; a feature's last bin is the missing one
     kinds: Array  # uint8 (features)
-    any_coarse: bool
+    any_coarse: bool  # whether any bin holds several values or levels
+    few: Array  # uint8 (features): a node that occupies no more bins looks closer; see `fine`
+    never_rounded: Array  # uint8 (features): whether it holds dates, or small whole numbers
     set_words: int  # 32-bit words in a set of groups; 0 if no feature is grouped
     explained_by_grouping: Array  # float64 (features); see `growth.recipe.Categories`
 

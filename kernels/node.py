@@ -3,7 +3,7 @@
 1. Its rows are summed (`scaling`, `objectives.sums`).
 2. `describe` records it as a leaf, and opens or closes it.
 3. `open_node` readies it for `search`, and `judge` says what becomes of the split that was found.
-4. `goes_left` parts its rows.
+4. `goes_left` parts its rows, and `find_neighbours` looks either side of the threshold.
 5. `record_split` makes it a split, and `write_child` starts each child.
    Or it stays a leaf, and with many classes `classes.list_leaf` records those that it holds.
 
@@ -15,21 +15,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputree.kernels import rng, routing
+from gputree.kernels import rng, routing, team
+from gputree.kernels.columns.placing import between
 from gputree.kernels.columns.values import bounds_of, code_at, raw_value
 from gputree.kernels.criteria import registry
-from gputree.kernels.finders.candidates import NO_SCORE, UNDECIDED, Split
-from gputree.kernels.floats import bits_of, mul
+from gputree.kernels.finders.candidates import NO_SCORE, UNDECIDED, UNPLACED, Split
+from gputree.kernels.floats import bits_of, from_ordinal, mul
 from gputree.kernels.jit.pointers import at
 from gputree.kernels.jit.portable import portable
-from gputree.kernels.job import MISSING, SMALL, Bins, Job
+from gputree.kernels.job import MISSING, ROW, SMALL, Bins, Job
 from gputree.kernels.objectives import sums as summing
-from gputree.kernels.scaling import scaling_size
+from gputree.kernels.scaling import LOWEST, scaling_size, widen
 from gputree.kernels.table import Array
 from gputree.kernels.trees import Nodes
 from gputree.kernels.work import Node, Work
 
-START, STOP, KEY, TREE, STATE, NODE_FIELDS = range(6)  # its entries are START to STOP
+# Its entries are START to STOP. For a split that is `UNPLACED`, BELOW is the ordinal of the
+# greatest value on the left, and ABOVE that of the greatest negated value on the right.
+START, STOP, KEY, TREE, STATE, BELOW, ABOVE, NODE_FIELDS = range(8)
 CLOSED, OPEN, UNSORTED, SPLIT = range(4)  # a leaf; to be searched; the same, by sorting; a split
 
 
@@ -77,7 +80,7 @@ def describe(job: Job, fields: Array, depth: int, totals: Totals, out: Nodes, in
     is_open = is_open and not summing.is_pure(job, totals.scalings, totals.sums)
     if is_open and rules.min_decrease > 0:
         is_open = _greatest_decrease(job, fields, totals) >= rules.min_decrease
-    fields[STATE] = OPEN if is_open else CLOSED
+    fields[STATE], fields[BELOW], fields[ABOVE] = OPEN if is_open else CLOSED, LOWEST, LOWEST
 
 
 @portable
@@ -175,17 +178,33 @@ def goes_left(bins: Bins, split: Split, groups: Array, row: int) -> bool:
 
 
 @portable
+def find_neighbours(bins: Bins, split: Split, entries: Array, n: int, fields: Array) -> None:
+    """Take in some of a node's entries, if its threshold has yet to be placed."""
+    if split.link & UNPLACED:
+        below, above = -np.inf, np.inf
+        for i in range(team.lane(), n, team.lanes()):
+            value = raw_value(bins.raw, entries[i] & ROW, routing.feature_of(split.link))
+            below = value if below < value <= split.threshold else below
+            above = value if split.threshold < value < above else above
+        widen(fields, BELOW, below)
+        widen(fields, ABOVE, -above)
+
+
+@portable
 def record_split(
     job: Job, fields: Array, split: Split, groups: Array, n_left: int, out: Nodes, index: int
 ) -> None:
     """Turn a described node into a split. One lane does this."""
-    link, set_words = split.link, job.bins.set_words
+    link, threshold, set_words = split.link, split.threshold, job.bins.set_words
+    if link & UNPLACED:
+        below, above = from_ordinal(fields[BELOW]), 0.0 - from_ordinal(fields[ABOVE])
+        link, threshold = link - UNPLACED, between(job.bins, routing.feature_of(link), below, above)
     if link & UNDECIDED:
         larger_left = 2 * n_left > fields[STOP] - fields[START]
         link += (routing.MISSING_LEFT if larger_left else 0) - UNDECIDED
     out.splits[2 * index + 1] = link
     if not routing.is_by_set(link):
-        out.splits[2 * index] = bits_of(split.threshold)
+        out.splits[2 * index] = bits_of(threshold)
     for word in range(set_words if routing.is_by_set(link) else 0):
         out.sets[index * set_words + word] = groups[word]
 

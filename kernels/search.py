@@ -8,7 +8,7 @@ go to the earlier slot, then to missing values on the right, then to the lower t
 import numpy as np
 
 from gputree.kernels import rng
-from gputree.kernels.columns import histograms
+from gputree.kernels.columns import fine, histograms
 from gputree.kernels.columns.values import is_grouped
 from gputree.kernels.finders import random, sets, sorted, thresholds
 from gputree.kernels.finders.candidates import NO_SCORE, Candidate, Split, offer, settle
@@ -63,11 +63,43 @@ def _challenge(
 ) -> Candidate:
     if histogram.count + histogram.has_gap < 2:
         return best
-    if is_grouped(job.bins, feature):
+    if is_grouped(job.bins, feature) and not histogram.is_fine:
         return sets.find(job, node, work, histogram, feature, best, out_set)
     if job.rules.random:
         return random.find(job, node, work, histogram, feature, best)
     return thresholds.find(job, node, work, histogram, feature, best)
+
+
+@portable
+def _try_feature(
+    job: Job,
+    node: Node,
+    work: Work,
+    slot: int,
+    index: int,
+    feature: int,
+    by_bins: bool,
+    best: Candidate,
+    out_set: Array,
+) -> Candidate:
+    """By the `index`-th prepared histogram and, where that calls for it, by a fine one.
+
+    A loop, as each call of the finders would be a copy of them.
+    """
+    while True:
+        if by_bins:
+            histogram = histograms.read(job, node, work, slot, index, feature)
+        else:
+            histogram = fine.read(job, node, work, slot, feature)
+        closer = by_bins and (job.rules.random or not node.sorting)  # or else a sort follows
+        closer = closer and fine.follows(job, node, work, histogram, feature)
+        # One threshold is drawn for a feature, so a fine one takes the binned one's place.
+        if not (closer and job.rules.random) or is_grouped(job.bins, feature):
+            best = _challenge(job, node, work, histogram, feature, best, out_set)
+        histograms.release(job, node, work, histogram)
+        if not closer:
+            return best
+        by_bins = False
 
 
 @portable_call
@@ -79,20 +111,15 @@ def search(job: Job, node: Node, work: Work, first: int, stop: int, out_set: Arr
     while slot < stop and (slot < rules.max_features or best.split.score == NO_SCORE):
         feature = rng.drawn_feature(rules.shuffles, bins.n_features, order, slot)
         grouped = is_grouped(bins, feature)
-        unbinned = node.sorting and bins.kinds[feature] == COARSE
-        if unbinned and not rules.random:
-            if is_cancelled(work):
-                break
+        unbinned = node.sorting and bins.kinds[feature] >= COARSE
+        by_bins = grouped or not (unbinned or (rules.random and node.small))
+        if by_bins and slot >= ready_to:
+            ready_from, ready_to = slot, _prepare(job, node, work, slot, stop)
+        if by_bins or rules.random:
+            index = slot - ready_from
+            best = _try_feature(job, node, work, slot, index, feature, by_bins, best, out_set)
+        if unbinned and not rules.random and not is_cancelled(work):
             best = sorted.find(job, node, work, feature, best)
-        else:
-            if rules.random and (unbinned or (node.small and not grouped)):
-                histogram = random.cut_values(job, node, work, feature)
-            else:
-                if slot >= ready_to:
-                    ready_from, ready_to = slot, _prepare(job, node, work, slot, stop)
-                histogram = histograms.read(job, node, work, slot, slot - ready_from, feature)
-            best = _challenge(job, node, work, histogram, feature, best, out_set)
-            histograms.release(job, node, work, histogram)
         if node.small and not grouped and _is_unbeatable(job, node, work, best.split.score):
             break
         slot += 1

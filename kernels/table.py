@@ -10,6 +10,7 @@ MAX_ROWS = 2**31 - 1
 MAX_FEATURES = 2**24
 MAX_CLASSES = 2**16 - 1  # over all outputs
 MAX_GROUPS = 255  # of one categorical feature
+LEVEL_STEP = 256
 
 
 class Table(NamedTuple):
@@ -17,7 +18,8 @@ class Table(NamedTuple):
 
     The blocks are all NumPy arrays or all CuPy arrays, with any strides. Each holds booleans,
     integers, float32 or float64 in native byte order. NaN is a missing value. A categorical
-    feature holds group numbers below `MAX_GROUPS`, or NaN.
+    feature holds group numbers below `MAX_GROUPS`, or NaN. If it has more levels than that, each
+    value also has `LEVEL_STEP` times its level's place in sorted order added, for thresholds.
     """
 
     blocks: tuple[Array, ...]

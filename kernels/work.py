@@ -4,6 +4,8 @@ from typing import Any, NamedTuple
 
 from gputree.kernels.table import Array
 
+GRID_FIELDS = 5
+
 
 class Node(NamedTuple):
     """From `node.open_node`. Scores and weights are in the node's own fixed-point units."""
@@ -32,7 +34,9 @@ class Work(NamedTuple):
     histograms: Array  # int64 (a few, CELLS, channels), zero between uses
     seen: Array  # uint8 (as many, CELLS): which cells were added to, zero between uses
     cells: Array  # int32 (CELLS): the occupied cells, in order
-    values: Array  # float64 (CELLS): a number for each listed cell, or for each row
+    values: Array  # float64 (n_values): a number for each listed cell, or for each row
+    n_values: int  # at least CELLS, where a feature is grouped
+    grid: Array  # float64 (GRID_FIELDS): the cells of a fine histogram; see `columns.fine`
     arranged: Array  # int32 (CELLS): the listed cells, in the order of those numbers
     rows: Array  # int32 (SMALL): in a histogram by rank, a row of each cell
     present: Array  # int32 (channels): the value channels that vary, then the other channels
@@ -48,4 +52,4 @@ class Histogram(NamedTuple):
     count: int  # listed cells, the missing one aside
     has_gap: bool  # whether any value is missing
     is_stored: bool  # whether it is the node's, and not scratch space that must be cleared
-    cut: float  # if it has two cells, parted at a drawn threshold, that threshold; otherwise NaN
+    is_fine: bool  # see `columns.fine`

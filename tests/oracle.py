@@ -91,8 +91,24 @@ def set_candidates(column):
 
 
 def left_levels(model, node):
-    """The levels that a set split sends left. Nothing else here reads what is not public."""
-    return model._schema.column(model.tree_.feature[node]).levels_in(model._forest.sets[node])
+    """The levels that a split sends left. Nothing else here reads what is not public."""
+    column = model._schema.column(model.tree_.feature[node])
+    if model.tree_.is_categorical[node]:
+        return column.levels_in(model._forest.sets[node])
+    return [level for k, level in enumerate(column.levels) if 256 * k < model.tree_.threshold[node]]
+
+
+def is_midway(threshold, below, above, whole):
+    """Exactly, among small whole numbers. Otherwise a hair higher, and safe from float32."""
+    midway = below / 2 + above / 2
+    if whole or below == -np.inf:
+        return threshold == (midway if midway < above else below)
+    step, gap = np.spacing(np.float32(abs(threshold))), above - below
+    if gap < 8 * step:
+        return below <= threshold < above
+    either_side = np.float32([threshold, np.nextafter(threshold, np.inf)])
+    is_close = gap / 2**21 < threshold - midway <= gap / 2**19 + 2 * step
+    return is_close and either_side[0] <= threshold < either_side[1]
 
 
 def goes_left(tree, node, X, sets=()):
@@ -250,9 +266,11 @@ class Judge:
                 continue
             below, above = (column[side & ~np.isnan(column)] for side in (left, ~left))
             if len(below) and len(above):
-                midway = below.max() / 2 + above.min() / 2
-                expected = midway if midway < above.min() else below.max()
-                assert self.tree.threshold[node] == expected, f"node {node}"
+                known = self.X[self.w > 0, self.tree.feature[node]]
+                known = known[np.isfinite(known)]
+                whole = ((known % 1 == 0) & (np.abs(known) <= 2**24)).all()
+                threshold = self.tree.threshold[node]
+                assert is_midway(threshold, below.max(), above.min(), whole), f"node {node}"
         return self
 
     def check_leaves(self):

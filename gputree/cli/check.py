@@ -35,6 +35,7 @@ CASES = (
     Case("Poisson", _Regressor(criterion="poisson", max_depth=4), None, ("two outputs",), 300),
     Case("no bins", _Regressor(max_bins=None, max_depth=4), traits=("gaps",)),
     Case("3 bins", _Regressor(max_bins=3, max_leaf_nodes=60), traits=("weights",)),
+    Case("32 bins, seen more finely", _Regressor(max_bins=32, max_depth=7), features=1),
     Case("forest", gt.RandomForestClassifier(**_FOREST, oob_score=True), 3, ("text", "gaps")),
     Case("extra trees", gt.ExtraTreesRegressor(**_FOREST), traits=("text", "gaps")),
     Case("a table that is copied in pieces", _Classifier(max_depth=1), 2, (), 40_000, 28),

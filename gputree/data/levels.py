@@ -1,19 +1,19 @@
-"""A categorical column: its levels and their groups at fit, and each row's group at any time."""
+"""A categorical column: its levels and their groups at fit, and each row's value at any time."""
 
 import reprlib
-import warnings
 from collections.abc import Sequence
 from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from gputree.alerts import warn
 from gputree.backends import array_module, to_host
 from gputree.data.cells import Coded
 from gputree.data.grouping import LevelTargets, group_levels, groups_without_own_target
 from gputree.data.schema import BOOLEAN, CATEGORY, NUMBER, Column, UnseenLevelWarning
 from gputree.data.values import BLANK, kind_of, plain, plain_values, wrong_kind
-from gputree.kernels.table import MAX_GROUPS, Array
+from gputree.kernels.table import LEVEL_STEP, MAX_GROUPS, Array
 
 MAX_LEVELS = 2**24
 _FEW_LONE_LEVELS = 10
@@ -29,7 +29,7 @@ class Evidence(NamedTuple):
 
 
 def learn_levels(name: str | None, cells: Coded, evidence: Evidence) -> tuple[Column, Array]:
-    """The column's description, and each row's group."""
+    """The column's description, and each row's encoded value."""
     if len(cells.values) > MAX_LEVELS:
         raise ValueError(
             f"it has {len(cells.values):,} levels, and the limit is {MAX_LEVELS:,}. "
@@ -46,21 +46,22 @@ def learn_levels(name: str | None, cells: Coded, evidence: Evidence) -> tuple[Co
     rows = np.bincount(numbers[:-1], counts, len(levels) + 1)[:-1]
     explained = n_by_target / len(counted.codes)
     column = Column(name, CATEGORY, levels, groups, explained, is_closed=_is_closed(rows))
-    return column, _row_groups(cells, numbers, column)
+    return column, _encoded(cells, numbers, column)
 
 
 def encode_levels(cells: Coded, column: Column, feature: int) -> Array:
-    """Each row's group; NaN where its value is missing or unseen."""
+    """Each row's encoded value; NaN where it is missing or unseen."""
     numbers = _find_levels(cells, column)
     if column.is_closed and len(column.levels) in numbers[:-1].tolist():
         _warn_of_unseen(cells, numbers, column, feature)
-    return _row_groups(cells, numbers, column)
+    return _encoded(cells, numbers, column)
 
 
 def encode_left_out(cells: Coded, column: Column, evidence: Evidence) -> np.ndarray:
-    """Each training row's group, had its own target been no part of the evidence."""
+    """Each training row's encoded value, had its own target been no part of the evidence."""
     found = _level_targets(cells, _find_levels(cells, column), len(column.levels), evidence)
-    return groups_without_own_target(found, column.groups)
+    groups = groups_without_own_target(found, column.groups)
+    return (found.levels * LEVEL_STEP + groups).astype(column.encoded.dtype)
 
 
 def _weighted_rows(cells: Coded, weights: np.ndarray | None) -> Coded:
@@ -80,12 +81,11 @@ def _warn_of_unseen(cells: Coded, numbers: np.ndarray, column: Column, feature: 
     for code in np.flatnonzero(numbers[:-1] == len(column.levels)).tolist():
         value = plain(cells.values[code])
         if value is not None and (not cells.declared or cells.counts[code]):
-            warnings.warn(
+            warn(
                 f"Column {column.name or feature!r} of X has {reprlib.repr(value)}, which is read "
                 f"as missing because the model was not fitted on it. Its levels are "
                 f"{reprlib.repr(list(column.levels[:7]))}.",
                 UnseenLevelWarning,
-                stacklevel=7,
             )
             return
 
@@ -120,6 +120,6 @@ def _level_targets(
     return LevelTargets(numbers.take(to_host(cells.codes)), n_levels, *evidence)
 
 
-def _row_groups(cells: Coded, numbers: np.ndarray, column: Column) -> Array:
-    lookup = column.groups_or_nan.take(numbers)
+def _encoded(cells: Coded, numbers: np.ndarray, column: Column) -> Array:
+    lookup = column.encoded.take(numbers)
     return array_module(cells.codes).asarray(lookup).take(cells.codes)

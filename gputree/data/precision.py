@@ -1,10 +1,10 @@
 """Columns whose values a narrower float would merge, judged from a sample of the rows."""
 
-import warnings
 from collections.abc import Iterator
 
 import numpy as np
 
+from gputree.alerts import warn
 from gputree.backends import array_module, to_host
 from gputree.kernels.table import Array, Table
 
@@ -52,9 +52,8 @@ def warn_of_rounded_integers(table: Table, names: tuple[str, ...] | None) -> Non
             rounded = values.astype(np.float64)
             if ((rounded[1:] == rounded[:-1]) & (values[1:] != values[:-1])).any():
                 name = names[first + offset] if names else first + offset
-                warnings.warn(
+                warn(
                     f"Column {name!r} of X has integers past 2**53 that float64 cannot tell "
                     "apart, so no split will. Subtract their least value, or list the column in "
                     "categorical_features.",
-                    stacklevel=5,
                 )

@@ -1,7 +1,7 @@
 """What a model knows of X and y: each column's name and kind, the levels, and the labels.
 
 Dates are microseconds since 1970 in UTC, and durations are microseconds. A categorical column
-holds the number of each level's group.
+holds what `kernels.table.Table` says.
 """
 
 import dataclasses
@@ -12,6 +12,8 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+
+from gputree.kernels.table import LEVEL_STEP, MAX_GROUPS
 
 NUMBER, BOOLEAN, DATE, DURATION, CATEGORY = KINDS = (
     "number",
@@ -58,9 +60,17 @@ class Column(_Fields):
         return int(self.groups.max(initial=0)) + 1
 
     @cached_property
-    def groups_or_nan(self) -> np.ndarray:
-        """Each level's group as a table holds it, and one past the levels, a missing value."""
-        return np.append(self.groups.astype(np.float32), np.float32(np.nan))
+    def encoded(self) -> np.ndarray:
+        """Each level as a table holds it, and one past the levels, a missing value."""
+        values = np.append(self.groups, np.nan)
+        if self.has_many_levels:
+            values += LEVEL_STEP * np.arange(len(values))
+        return values.astype(np.float32) if LEVEL_STEP * len(self.levels) <= 2**24 else values
+
+    @property
+    def has_many_levels(self) -> bool:
+        """If so they share groups, and a split may also part them by their sorted order."""
+        return len(self.levels) > MAX_GROUPS
 
     @cached_property
     def level_numbers(self) -> dict[Any, int]:
@@ -76,7 +86,9 @@ class Column(_Fields):
         return [self.levels[number] for number in np.flatnonzero(bits[self.groups])]
 
     def show(self, threshold: float, decimals: int | None = None) -> str:
-        """A threshold as the user would write it: a date, a duration or a number."""
+        """A threshold as the user would write it: a level, a date, a duration or a number."""
+        if self.kind == CATEGORY:  # the last level on the left
+            return repr(self.levels[int(np.clip(threshold // LEVEL_STEP, 0, len(self.levels) - 1))])
         if self.kind in (DATE, DURATION) and math.isfinite(threshold):
             try:
                 return self._show_time(dt.timedelta(microseconds=math.floor(threshold)))
@@ -120,6 +132,10 @@ class Schema(_Fields):
     @cached_property
     def categorical(self) -> dict[int, Column]:
         return {f: column for f, column in self.typed.items() if column.kind == CATEGORY}
+
+    @property
+    def timed(self) -> tuple[int, ...]:
+        return tuple(f for f, column in self.typed.items() if column.kind in (DATE, DURATION))
 
     @cached_property
     def is_numeric(self) -> bool:

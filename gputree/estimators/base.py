@@ -139,7 +139,9 @@ class TreeModel(ModelAttributes, MultiOutputMixin, BaseEstimator):
             feature: Categories(column.n_groups, column.explained_by_grouping)
             for feature, column in schema.categorical.items()
         }
-        examples = Examples(table, categories, targets, tuple(map(len, classes)), weights)
+        examples = Examples(
+            table, categories, targets, tuple(map(len, classes)), weights, schema.timed
+        )
         recipe = self._recipe(examples, earlier)
         return Plan(examples, recipe, self._new_seeds(earlier), schema, container, earlier)
 

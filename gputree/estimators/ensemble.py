@@ -1,12 +1,12 @@
 """What a forest adds to a tree: bootstraps, warm starts, out-of-bag scores and its members."""
 
 import dataclasses
-import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 
+from gputree.alerts import warn
 from gputree.data.encoding import without_own_targets
 from gputree.data.levels import Evidence
 from gputree.estimators.attributes import ForestAttributes
@@ -150,10 +150,9 @@ class Ensemble(ForestAttributes, TreeModel, Generic[Tree]):
             total = n_rows if examples.weights is None else examples.weights.sum()
             draws = max(1, draws * total)
             if draws < max(10, n_rows ** (1 / 3)):
-                warnings.warn(
+                warn(
                     f"max_samples={self.max_samples} of a total weight of {total:g} is only "
                     f"{int(draws)} draw(s) a tree. Pass the number of draws as an int.",
-                    stacklevel=5,
                 )
         if draws > MAX_ROWS:
             raise ValueError(f"max_samples asks for {draws:,.0f} draws; the limit is {MAX_ROWS:,}.")
@@ -162,7 +161,7 @@ class Ensemble(ForestAttributes, TreeModel, Generic[Tree]):
     def _new_seeds(self, earlier: Fitted | None) -> np.ndarray:
         grown = 0 if earlier is None else earlier.forest.n_trees
         if grown == self.n_estimators:
-            warnings.warn("warm_start grows no new trees until n_estimators rises.", stacklevel=4)
+            warn("warm_start grows no new trees until n_estimators rises.")
         return draw_seeds(self.random_state, grown, self.n_estimators)
 
     def _grow(
@@ -197,7 +196,7 @@ class Ensemble(ForestAttributes, TreeModel, Generic[Tree]):
         return self._restore(self._with_out_of_bag(fitted, plan) if self.oob_score else fitted)
 
     def _with_out_of_bag(self, fitted: Fitted, plan: Plan) -> Fitted:
-        table, _, targets, n_classes, weights = plan.examples
+        table, _, targets, n_classes, weights, _ = plan.examples
         if any(column.explained_by_grouping for column in plan.schema.categorical.values()):
             evidence = Evidence(targets, n_classes, weights)
             table = without_own_targets(plan.container, plan.schema, table, evidence)
@@ -209,10 +208,9 @@ class Ensemble(ForestAttributes, TreeModel, Generic[Tree]):
         voted: Any = slice(None)
         if not votes.all():
             voted = votes > 0
-            warnings.warn(
+            warn(
                 f"Some inputs do not have OOB scores: every tree drew {np.sum(~voted):,} of the "
                 "rows, so oob_score_ leaves them out. Use more trees.",
-                stacklevel=4,
             )
         metric = self.oob_score if callable(self.oob_score) else None
         if not votes.any():

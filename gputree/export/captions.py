@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 from sklearn.utils._param_validation import Interval, validate_params
 
-from gputree.data.schema import DATE, DURATION
+from gputree.data.schema import BOOLEAN, NUMBER
 from gputree.data.targets import by_output
 from gputree.kernels.criteria.registry import CRITERIA
 from gputree.model.view import TreeView
@@ -118,8 +118,8 @@ class Captions:
             return self._membership(name, column.levels_in(sent_left if left else ~sent_left))
         if threshold == math.inf:
             return [f"{name} is {'present' if left else 'missing'}"]
-        is_time = column.kind in (DATE, DURATION)
-        limit = column.show(threshold) if is_time else self.number(threshold)
+        is_number = column.kind in (NUMBER, BOOLEAN)
+        limit = self.number(threshold) if is_number else printable(column.show(threshold))
         return [f"{name} {self.at_most if left else '> '} {limit}"]
 
     def _membership(self, name: str, levels: list[Any]) -> list[str]:

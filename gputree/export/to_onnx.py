@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gputree.data.schema import CATEGORY, DATE, DURATION, EPOCH, Column, Schema
+from gputree.data.schema import DATE, DURATION, EPOCH, Column, Schema
 from gputree.model.forest import Forest
 from gputree.version import __version__
 
@@ -114,17 +114,27 @@ def _read_table(graph: _Graph, schema: Schema) -> str:
         ]
         axis = graph.constant([1])
         columns = [graph.add("Unsqueeze", column, axis) for column in columns]
-    for feature, column in schema.typed.items():
-        if column.kind == CATEGORY and column.levels:
-            columns[feature] = graph.add(
-                "LabelEncoder",
-                columns[feature],
-                domain=_ML,
-                keys_tensor=keys[feature],
-                values_tensor=column.groups.astype(np.float64),
-                default_tensor=np.array([_UNKNOWN], np.float64),
-            )
-    return graph.add("Concat", *columns, axis=1)
+
+    def look_up(feature: int, values: np.ndarray, default: float) -> str:
+        return graph.add(
+            "LabelEncoder",
+            columns[feature],
+            domain=_ML,
+            keys_tensor=keys[feature],
+            values_tensor=values.astype(np.float64),
+            default_tensor=np.array([default], np.float64),
+        )
+
+    ordered = [look_up(f, schema.column(f).encoded[:-1], np.nan) for f in _with_many_levels(schema)]
+    for feature, column in schema.categorical.items():
+        if column.levels:
+            columns[feature] = look_up(feature, column.groups, _UNKNOWN)
+    return graph.add("Concat", *columns, *ordered, axis=1)
+
+
+def _with_many_levels(schema: Schema) -> list[int]:
+    """Sets read these features' groups, and thresholds a further column for each."""
+    return [feature for feature, column in schema.categorical.items() if column.has_many_levels]
 
 
 def _find_leaves(
@@ -142,13 +152,16 @@ def _find_leaves(
     turned = by_set & missing_left
     lefts, rights = nodes + ~is_leaf[nodes], nodes + right[nodes]
     yes, no = np.where(turned, rights, lefts), np.where(turned, lefts, rights)
+    by_threshold, many = np.arange(schema.n_features), _with_many_levels(schema)
+    by_threshold[many] = schema.n_features + np.arange(len(many))
+    features = forest.feature[nodes]
     sets = {}
     if by_set.any():
         words = forest.sets[nodes[by_set]].astype("<u4")
         words[turned[by_set]] ^= 0xFFFFFFFF
         members = np.unpackbits(words.view(np.uint8), axis=1, bitorder="little").view(bool)
         n_groups = np.array([column.n_groups for column in schema.columns])
-        members &= np.arange(members.shape[1]) < n_groups[forest.feature[nodes[by_set]], None]
+        members &= np.arange(members.shape[1]) < n_groups[features[by_set], None]
         ends = np.ones((len(members), 1), bool)
         groups = np.append(np.arange(members.shape[1]), np.nan)
         sets["membership_values"] = groups[np.hstack([members, ends]).nonzero()[1]]
@@ -158,7 +171,7 @@ def _find_leaves(
         domain=_ML,
         n_targets=forest.n_trees,
         tree_roots=numbers[roots].tolist(),
-        nodes_featureids=forest.feature[nodes].tolist(),
+        nodes_featureids=np.where(by_set, features, by_threshold[features]).tolist(),
         nodes_modes=np.where(by_set, _MEMBER, _AT_MOST).astype(np.uint8),
         nodes_splits=np.where(by_set | is_leaf[nodes], 0.0, forest.threshold[nodes]),
         nodes_missing_value_tracks_true=(missing_left & ~by_set).astype(int).tolist(),

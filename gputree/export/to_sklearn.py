@@ -1,14 +1,15 @@
 """A fitted model as a real scikit-learn estimator, which rounds its input to float32."""
 
 import copy
-import warnings
 from typing import Any
 
 import numpy as np
 from sklearn import ensemble, tree
 from sklearn.tree._tree import NODE_DTYPE, Tree
 
-from gputree.data.schema import DATE, DURATION, Schema
+from gputree.alerts import warn
+from gputree.data.schema import CATEGORY, DATE, DURATION, Schema
+from gputree.kernels.columns.placing import FLOAT32_WHOLE
 from gputree.model.forest import Forest
 from gputree.model.view import TreeView
 
@@ -33,9 +34,13 @@ def _title(schema: Schema, feature: int) -> str:
 
 
 def _check_columns(forest: Forest, schema: Schema) -> None:
-    by_set = set(forest.feature[forest.is_categorical].tolist())
+    used = set(np.unique(forest.feature[forest.right > 0]).tolist()) if schema.categorical else ()
     for feature, column in schema.typed.items():
-        if feature in by_set or not column.level_types <= {bool, int, float}:
+        if (column.kind == CATEGORY and feature in used) or not column.level_types <= {
+            bool,
+            int,
+            float,
+        }:
             raise ValueError(
                 f"scikit-learn's trees, as SHAP and Treelite read them, have no set splits, and "
                 f"{_title(schema, feature)} is categorical. Encode it as numbers and fit again, "
@@ -65,51 +70,43 @@ def _cuts_too_fine(forest: Forest, nodes: np.ndarray) -> np.ndarray:
     return found
 
 
-def _check_thresholds(forest: Forest, schema: Schema, is_float64: np.ndarray) -> None:
-    is_wide = np.array([not np.can_cast(dtype, np.float32) for dtype in schema.dtypes])
-    wide = np.isfinite(forest.threshold) & is_wide[forest.feature]
-    features, thresholds = forest.feature[wide], forest.threshold[wide]
-    size = np.abs(thresholds)
-    lost = (size >= 2**24) | ((size > 0) & (size < np.finfo(np.float32).tiny))
-    lost |= np.isin(features, schema.blurred)
+def _survive_float32(thresholds: np.ndarray) -> np.ndarray:
+    """Which thresholds leave every value on its side when that is rounded to float32.
+
+    Growth puts them so where it can. A whole column's midpoint does as well, for whole numbers.
+    """
+    with np.errstate(over="ignore"):
+        at, after = (x.astype(np.float32) for x in (thresholds, np.nextafter(thresholds, np.inf)))
+        is_midpoint = (np.abs(thresholds) < FLOAT32_WHOLE) & (2 * thresholds % 1 == 0)
+    return ((at <= thresholds) & (thresholds < after)) | is_midpoint
+
+
+def _check_thresholds(forest: Forest, schema: Schema) -> None:
+    is_rounded = np.array([not np.can_cast(dtype, np.float32) for dtype in schema.dtypes])
+    nodes = np.flatnonzero(np.isfinite(forest.threshold) & is_rounded[forest.feature])
+    features, thresholds = forest.feature[nodes], forest.threshold[nodes]
+    at_risk, size = ~_survive_float32(thresholds), np.abs(thresholds)
+    if not at_risk.any():
+        return
+    lost = (size >= FLOAT32_WHOLE) | (size < np.finfo(np.float32).tiny)
+    lost = at_risk & (lost | np.isin(features, schema.blurred))
     if not lost.any():
-        lost = _cuts_too_fine(forest, np.flatnonzero(wide))
+        lost = _cuts_too_fine(forest, nodes)
     if lost.any():
         raise ValueError(
             f"scikit-learn rounds its input to float32, which cannot hold the thresholds of "
             f"{_title(schema, features[lost][0])}, such as {thresholds[lost][0]}. Fit on float32 "
             "data, after centring or rescaling the column if need be, or use to_onnx()."
         )
-    if (is_float64[features] & (thresholds.astype(np.float32) != thresholds)).any():
-        warnings.warn(
-            "scikit-learn rounds its input to float32, so a float64 value that agrees with a "
-            "threshold to 7 digits may take the other branch there. Fit on float32 data for an "
-            "export that is exact for every input.",
-            stacklevel=4,
-        )
-
-
-def _keep_decimals_in_place(thresholds: np.ndarray, is_random: bool) -> np.ndarray:
-    """Thresholds that keep a short decimal on its side after it is rounded to float32.
-
-    In a column of tenths, the threshold between 0.6 and 1.0 is itself a likely input. A
-    random threshold is no decimal, but may land within float32's rounding of one.
-    """
-    digits, reach = (6, 2.0**-23) if is_random else (7, 1e-12)
-    with np.errstate(all="ignore"):
-        power = 10.0 ** (digits - 1 - np.floor(np.log10(np.abs(thresholds))))
-        decimal = np.rint(thresholds * power) / power
-        is_short = np.isclose(decimal, thresholds, rtol=reach, atol=0)
-        rounded = decimal.astype(np.float32).astype(np.float64)
-    moved = np.where(
-        decimal <= thresholds,
-        np.maximum(thresholds, rounded),
-        np.minimum(thresholds, np.nextafter(rounded, -np.inf)),
+    warn(
+        f"scikit-learn rounds its input to float32, so at {np.count_nonzero(at_risk):,} of the "
+        f"splits, such as {_title(schema, features[at_risk][0])} at {thresholds[at_risk][0]}, a "
+        "value that agrees with the threshold to 7 digits may take the other branch. Fit on "
+        "float32 data for an export that is exact.",
     )
-    return np.where(is_short, moved, thresholds)
 
 
-def _tree(view: TreeView, is_float64: np.ndarray, is_random: bool) -> Tree:
+def _tree(view: TreeView) -> Tree:
     nodes = np.zeros(view.node_count, NODE_DTYPE)
     nodes["left_child"], nodes["right_child"] = view.children_left, view.children_right
     for name in (
@@ -121,9 +118,6 @@ def _tree(view: TreeView, is_float64: np.ndarray, is_random: bool) -> Tree:
         "missing_go_to_left",
     ):
         nodes[name] = getattr(view, name)
-    splits = np.flatnonzero(view.feature >= 0)
-    wide = splits[is_float64[view.feature[splits]]]
-    nodes["threshold"][wide] = _keep_decimals_in_place(view.threshold[wide], is_random)
     shape: tuple[Any, ...] = (view.n_features, view.n_classes, view.n_outputs)
     if "split_kind" in NODE_DTYPE.names:  # from scikit-learn 1.10
         nodes["split_kind"][view.feature < 0] = -1
@@ -155,8 +149,7 @@ def to_sklearn(estimator: Any) -> Any:
     """The model as a fitted scikit-learn estimator; ValueError if that cannot hold it."""
     forest, schema = estimator._forest, estimator._schema
     _check_columns(forest, schema)
-    is_float64 = np.array([dtype == np.float64 for dtype in schema.dtypes])
-    _check_thresholds(forest, schema, is_float64)
+    _check_thresholds(forest, schema)
     twin = _twin(estimator)
     members = [twin]
     if hasattr(estimator, "n_estimators"):
@@ -168,5 +161,5 @@ def to_sklearn(estimator: Any) -> Any:
             vars(member).pop("feature_names_in_", None)
     for number, member in enumerate(members):
         view = TreeView(forest.trees(number, number + 1))
-        member.tree_ = _tree(view, is_float64, member.splitter == "random")
+        member.tree_ = _tree(view)
     return twin

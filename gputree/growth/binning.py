@@ -4,14 +4,19 @@ from typing import Any
 
 import numpy as np
 
-from gputree.growth.recipe import Categories
+from gputree.growth.recipe import Examples
 from gputree.kernels import rng
 from gputree.kernels.backend import SORT_VISITS, Backend
-from gputree.kernels.job import CELLS, COARSE, EXACT, GROUPED, Bins
+from gputree.kernels.columns.cuts import COMPLETE, REPEATS, WHOLE
+from gputree.kernels.job import CELLS, COARSE, EXACT, GROUPED, MANY_LEVELS, Bins
 from gputree.kernels.table import Array
 
 SAMPLE = 1 << 15
 _FEATURES = 1024  # binned at a time, which bounds the room for their cuts
+# A node looks closer at a feature when it occupies at most one in so many of the bins. Values that
+# recur, as identifiers do, are likelier than measurements to matter one by one. These shape trees.
+_FEW, _FEW_REPEATING = 10, 4
+_KINDS = np.array([[EXACT, GROUPED], [COARSE, MANY_LEVELS]], np.uint8)  # by mixed, by grouped
 
 
 def _stride(n_features: int) -> int:
@@ -41,24 +46,24 @@ def _sample(n: int) -> np.ndarray:
 def bin_table(
     backend: Backend,
     raw: Any,
-    n_features: int,
+    examples: Examples,
     counts: Array,
     active: np.ndarray | None,
-    categories: dict[int, Categories],
     max_bins: int,
 ) -> Bins:
     """Rows whose count is 0 shape no bin; `active` lists the others, unless that is all rows."""
-    xp, n_rows = backend.xp, len(counts)
-    categorical, explained = np.zeros(n_features, bool), np.zeros(n_features)
-    for feature, found in categories.items():
-        categorical[feature], explained[feature] = True, found.explained_by_grouping
+    xp, n_rows, n_features = backend.xp, len(counts), examples.table.n_features
+    grouped, explained = np.zeros(n_features, np.uint8), np.zeros(n_features)
+    for feature, found in examples.categories.items():
+        grouped[feature], explained[feature] = 1, found.explained_by_grouping
     sample = xp.asarray(_sample(n_rows) if active is None else active[_sample(len(active))])
     codes, width = xp.empty((n_rows, _stride(n_features)), np.uint8), _width(n_rows)
     low, high = xp.empty((n_features, width)), xp.empty((n_features, width))
-    coarse = np.empty(n_features, bool)
+    mixed, traits = np.empty((2, n_features), np.uint8)
 
     def bin_features(first: int, stop: int) -> None:
-        cuts, complete = xp.empty((stop - first, CELLS)), xp.empty(stop - first, np.uint8)
+        cuts, found = xp.empty((stop - first, CELLS)), xp.empty(stop - first, np.uint8)
+        these, by_group = slice(first, stop), xp.asarray(grouped[first:stop])
 
         def cut(some: range, rows: Array) -> None:
             values = backend.gather(raw, rows, range(first + some.start, first + some.stop))
@@ -68,34 +73,34 @@ def bin_table(
                 kept[:: len(rows) // SAMPLE] = True
                 values = values[0][kept][None]
             part = slice(some.start, some.stop)
-            backend.choose_cuts(values, max_bins - 1, cuts[part], complete[part])
+            backend.choose_cuts(values, max_bins - 1, cuts[part], found[part])
 
-        def quantize() -> np.ndarray:
-            """Returns which features are coarse, and which had a bin for each sampled value."""
-            if len(grouped := np.flatnonzero(categorical[first:stop])):
-                cuts[xp.asarray(grouped)] = xp.arange(CELLS, dtype=np.float64)
-            bounds = backend.quantize(raw, first, cuts, counts, codes)[:, :width]
+        def quantize() -> None:
+            bounds = backend.quantize(raw, first, cuts, by_group, counts, codes)[:, :width]
             least, most = 0.0 - bounds[:, :, 0], bounds[:, :, 1]
             empty = least > most
-            low[first:stop] = xp.where(empty, np.nan, least)
-            high[first:stop] = xp.where(empty, np.nan, most)
-            return backend.to_host(xp.stack([(least < most).any(axis=1), complete != 0]))
+            low[these], high[these] = xp.where(empty, np.nan, least), xp.where(empty, np.nan, most)
+            several = (least < most).any(axis=1).view(np.uint8)
+            mixed[these], traits[these] = backend.to_host(xp.stack([several, found]))
 
         ranges = backend.feature_ranges(stop - first, len(sample))
         work = SORT_VISITS * len(sample) * (stop - first)
         backend.each(lambda some: cut(some, sample), ranges, work)
-        coarse[first:stop], seemed_exact = quantize()
-        if missed := np.flatnonzero(coarse[first:stop] & seemed_exact).tolist():
+        quantize()
+        if missed := np.flatnonzero((mixed & traits & COMPLETE > grouped)[these]).tolist():
             # The sample lacked rare values. The whole column may still fit one bin for each.
             rows = xp.arange(n_rows) if active is None else xp.asarray(active)
             work = SORT_VISITS * len(rows) * len(missed)
             backend.each(lambda j: cut(range(j, j + 1), rows), missed, work)
-            coarse[first:stop] = quantize()[0]
+            quantize()
 
     for first in range(0, n_features, _FEATURES):
         bin_features(first, min(first + _FEATURES, n_features))
-    kinds = np.where(categorical, GROUPED, np.where(coarse, COARSE, EXACT)).astype(np.uint8)
-    n_groups = max((max(1, found.n_groups) for found in categories.values()), default=0)
+    never_rounded = traits & WHOLE
+    never_rounded[list(examples.timed)] = WHOLE
+    n_groups = max((max(1, found.n_groups) for found in examples.categories.values()), default=0)
+
+    few = np.where(traits & REPEATS, max_bins // _FEW_REPEATING, max_bins // _FEW)
     return Bins(
         raw=raw,
         n_features=n_features,
@@ -104,8 +109,10 @@ def bin_table(
         low=low,
         high=high,
         width=width,
-        kinds=xp.asarray(kinds),
-        any_coarse=bool(coarse.any()),
+        kinds=xp.asarray(_KINDS[mixed, grouped]),
+        any_coarse=bool(mixed.any()),
+        few=xp.asarray(few.astype(np.uint8)),
+        never_rounded=xp.asarray(never_rounded),
         set_words=-(-n_groups // 32),
         explained_by_grouping=xp.asarray(explained),
     )

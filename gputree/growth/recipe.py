@@ -24,6 +24,7 @@ class Examples(NamedTuple):
     targets: np.ndarray  # (rows, outputs): class numbers from 0 in each output, or finite floats
     n_classes: tuple[int, ...]  # for each output; empty for regression
     weights: np.ndarray | None  # finite float64, none negative and some positive
+    timed: tuple[int, ...] = ()  # the features that are dates or durations
 
 
 class Recipe(NamedTuple):

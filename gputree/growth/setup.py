@@ -93,9 +93,7 @@ def set_up(backend: Backend, examples: Examples, recipe: Recipe) -> tuple[Job, R
     counts = xp.ones(table.n_rows, np.int32) if host_counts is None else xp.asarray(host_counts)
     max_bins, n_outputs = recipe.max_bins or CELLS, examples.targets.shape[1]
     job = Job(
-        bins=bin_table(
-            backend, raw, table.n_features, counts, active, examples.categories, max_bins
-        ),
+        bins=bin_table(backend, raw, examples, counts, active, max_bins),
         # Weights and targets are multiplied, so only one of them takes the spare bits.
         targets=_targets(backend, examples, 1.0 if fractional else unit),
         weights=Weights(

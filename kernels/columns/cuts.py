@@ -3,25 +3,29 @@
 import numpy as np
 
 from gputree.kernels import team
+from gputree.kernels.columns.placing import FLOAT32_WHOLE
 from gputree.kernels.floats import from_ordinal, midpoint, mul, ordinal
 from gputree.kernels.jit.portable import portable
 from gputree.kernels.job import CELLS, MISSING
-from gputree.kernels.table import Array
+from gputree.kernels.table import LEVEL_STEP, Array
 
+# A sample's traits: each value got a bin of its own; all are small whole numbers; most recur.
+COMPLETE, WHOLE, REPEATS = 1, 2, 4
 _GAP_SHARE = 0.125  # of the cuts follow the values' spacing, which keeps tails and gaps sharp
 _ROUNDS = 4
 _DETAIL = 2048  # order statistics are enough to place the cuts
 
 
 @portable
-def choose_cuts(values: Array, size: int, n_bins: int, cuts: Array) -> bool:
-    """Cut a sorted sample, NaNs last. Returns whether each of its values got a bin of its own."""
-    n = distinct = start = stop = 0
+def choose_cuts(values: Array, size: int, n_bins: int, cuts: Array) -> int:
+    """Cut a sorted sample, NaNs last. Returns which of the traits above it has."""
+    n = distinct = start = stop = fractions = 0
     for i in range(team.lane(), size, team.lanes()):
         n += values[i] == values[i]
         distinct += i == 0 or values[i] > values[i - 1]
         start += values[i] == -np.inf
         stop += values[i] < np.inf
+        fractions += _could_be_rounded(values[i])
     n, distinct = team.total(n), team.total(distinct)
     start, stop = team.total(start), team.total(stop)
     for i in range(team.lane(), CELLS, team.lanes()):
@@ -46,7 +50,14 @@ def choose_cuts(values: Array, size: int, n_bins: int, cuts: Array) -> bool:
         count = _spread(values, n, max(1, distinct // _DETAIL), half, n_bins - 1 - high, cuts, low)
         if high:
             cuts[count] = values[n - 1] + mul(half, 0.25)
-    return distinct <= n_bins
+    traits = COMPLETE * (distinct <= n_bins) + WHOLE * (team.total(fractions) == 0)
+    return traits + REPEATS * (2 * distinct <= n)
+
+
+@portable
+def _could_be_rounded(value: float) -> bool:
+    size = abs(value)
+    return (size < np.inf) & ((size > FLOAT32_WHOLE) | (size + 2.0**52 - 2.0**52 != size))
 
 
 @portable
@@ -95,6 +106,8 @@ def _spread(
 
 
 @portable
-def code_of(found: int, value: float) -> int:
+def code_of(found: int, value: float, grouped: bool) -> int:
     """`found` is the number of cuts below the value."""
-    return found if value == value else MISSING
+    if value != value:
+        return MISSING
+    return np.int64(value) & (LEVEL_STEP - 1) if grouped else found

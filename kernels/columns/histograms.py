@@ -56,6 +56,12 @@ def stored_feature(job: Job, key: int, n_stored: int, index: int) -> int:
 
 
 @portable
+def place_of(job: Job, node: Node, slot: int, feature: int) -> int:
+    """Where a stored slot is among a node's histograms."""
+    return feature if node.n_stored == job.bins.n_features else slot
+
+
+@portable
 def deposit(job: Job, node: Node, entry: int, sums: Array, cell: int) -> None:
     for which in range(job.channels.n_terms):
         channel, amount = term(job, node.weights, node.scaling, entry, which)
@@ -79,7 +85,7 @@ def cell_weight(job: Job, node: Node, work: Work, cell: Array) -> int:
 
 
 @portable
-def _list_occupied(job: Job, node: Node, work: Work, sums: Array) -> int:
+def list_occupied(job: Job, node: Node, work: Work, sums: Array) -> int:
     count = 0
     for first in range(0, CELLS, team.lanes()):
         cell = first + team.lane()
@@ -95,7 +101,7 @@ def _list_occupied(job: Job, node: Node, work: Work, sums: Array) -> int:
 
 @portable
 def completed(
-    job: Job, node: Node, work: Work, sums: Array, count: int, is_stored: bool, cut: float
+    job: Job, node: Node, work: Work, sums: Array, count: int, is_stored: bool, is_fine: bool
 ) -> Histogram:
     """Add the missing cell to the `count` listed ones, if it has rows."""
     has_gap = cell_weight(job, node, work, at(sums, MISSING * job.channels.width)) > 0
@@ -103,7 +109,7 @@ def completed(
         if team.lane() == 0:
             work.cells[count] = MISSING
         team.sync()
-    return Histogram(sums, count, has_gap, is_stored, cut)
+    return Histogram(sums, count, has_gap, is_stored, is_fine)
 
 
 @portable
@@ -113,12 +119,11 @@ def read(job: Job, node: Node, work: Work, slot: int, index: int, feature: int) 
     if node.small:
         count = rank(job, node, work, index, feature)
     elif is_stored:
-        place = feature if node.n_stored == job.bins.n_features else slot
-        sums = at(node.stored, place * histogram_size(job))
-        count = _list_occupied(job, node, work, sums)
+        sums = at(node.stored, place_of(job, node, slot, feature) * histogram_size(job))
+        count = list_occupied(job, node, work, sums)
     else:
         sums, count = at(sums, index * histogram_size(job)), list_seen(work, index)
-    return completed(job, node, work, sums, count, is_stored, np.nan)
+    return completed(job, node, work, sums, count, is_stored, False)
 
 
 @portable

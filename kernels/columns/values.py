@@ -5,7 +5,7 @@ import numpy as np
 from gputree.kernels.floats import ordinal
 from gputree.kernels.jit.pointers import at
 from gputree.kernels.jit.portable import per_backend, portable
-from gputree.kernels.job import GROUPED, Bins
+from gputree.kernels.job import GROUPED, MANY_LEVELS, Bins
 from gputree.kernels.table import Array
 
 NO_VALUE = 2**63 - 1  # the ordinal of a missing value
@@ -35,7 +35,9 @@ def code_at(bins: Bins, row: int, feature: int) -> int:
 
 @portable
 def is_grouped(bins: Bins, feature: int) -> bool:
-    return bins.set_words > 0 and bins.kinds[feature] == GROUPED
+    return bins.set_words > 0 and (
+        bins.kinds[feature] == GROUPED or bins.kinds[feature] == MANY_LEVELS
+    )
 
 
 @portable

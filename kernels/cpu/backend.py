@@ -58,11 +58,11 @@ class CpuBackend:
         raw.gather(source, rows, features.start, out)
         return out
 
-    def choose_cuts(self, samples: Array, n_bins: int, cuts: Array, complete: Array) -> None:
-        quantize.choose_cuts(samples, n_bins, cuts, complete)
+    def choose_cuts(self, samples: Array, n_bins: int, cuts: Array, traits: Array) -> None:
+        quantize.choose_cuts(samples, n_bins, cuts, traits)
 
     def quantize(
-        self, source: raw.Raw, first: int, cuts: Array, counts: Array, codes: Array
+        self, source: raw.Raw, first: int, cuts: Array, grouped: Array, counts: Array, codes: Array
     ) -> Array:
         work, step = (
             _BIN_VISITS * len(cuts) * len(codes),
@@ -77,7 +77,7 @@ class CpuBackend:
                 if not self._threads.cancelled[0]:
                     stop = min(start + step, rows.stop)
                     quantize.quantize(
-                        source, first, start, stop, cuts, counts, codes, bounds, *tile
+                        source, first, start, stop, cuts, grouped, counts, codes, bounds, *tile
                     )
             return bounds
 

@@ -7,7 +7,7 @@ all the features.
 import numpy as np
 
 from gputree.kernels import node, rng
-from gputree.kernels.columns import histograms
+from gputree.kernels.columns import fine, histograms
 from gputree.kernels.columns.values import codes_at, row_start
 from gputree.kernels.cpu.layout import TILE, LargeNodes, Scratch
 from gputree.kernels.jit.instructions import add_pair, compare, lowest_one, prefetch
@@ -170,6 +170,11 @@ def _prepare(job: Job, node: Node, work: Work, slot: int, limit: int) -> int:
     else:
         _fill(job, work, node.entries, node.n, node.weights, node.scaling, work.histograms, count)
     return slot + count
+
+
+@for_cpu(fine.stored_fine)
+def _stored_fine(job: Job, node: Node, place: int) -> tuple[bool, Array, Array]:
+    return False, node.stored, node.stored  # one thread counts a fine histogram as it searches
 
 
 @on_cpu

@@ -47,7 +47,7 @@ def _split(
     if top[STATE] != SPLIT:
         return 0
     rows, n = at(entries, top[START]), top[STOP] - top[START]
-    n_left = move(job.bins, work.own, rows, n, split, groups)
+    n_left = move(job.bins, work.own, entries, top, split, groups)
     node.record_split(job, top, split, groups, n_left, out, index)
     if n > _RAW_ROWS and job.bins.any_coarse:
         if n_left <= _RAW_ROWS:

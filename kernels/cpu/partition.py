@@ -18,11 +18,13 @@ _CACHED_ROWS = 4096  # a node's codes are likely in cache when it is searched an
 
 
 @on_cpu
-def move(bins: Bins, own: Scratch, entries: Array, n: int, split: Split, groups: Array) -> int:
+def move(bins: Bins, own: Scratch, batch: Array, fields: Array, split: Split, groups: Array) -> int:
     """Returns how many went left. Rows stay in order, so that reads of the table go one way.
 
     Sides are found in a loop of their own: a store whose place hangs on a load delays later loads.
     """
+    entries, n = at(batch, fields[START]), fields[STOP] - fields[START]
+    node.find_neighbours(bins, split, entries, n, fields)
     feature, n_left = feature_of(split.link), 0
     for first in range(0, n, TILE):
         tile, size = at(entries, first), min(TILE, n - first)
@@ -44,9 +46,9 @@ def partition_large(
 ) -> None:
     fields = at(large.nodes, index * NODE_FIELDS)
     if fields[STATE] == SPLIT:
-        split, n = read_split(large.chosen, index), fields[STOP] - fields[START]
+        split = read_split(large.chosen, index)
         groups = at(large.chosen.sets, index * job.bins.set_words)
-        n_left = move(job.bins, own, at(entries, fields[START]), n, split, groups)
+        n_left = move(job.bins, own, entries, fields, split, groups)
         node.record_split(job, fields, split, groups, n_left, out, index)
         for side in range(2):
             child = at(large.children, (2 * index + side) * NODE_FIELDS)

@@ -14,11 +14,11 @@ FAN = 16
 
 
 @kernel
-def choose_cuts(samples: np.ndarray, n_bins: int, cuts: np.ndarray, complete: np.ndarray) -> None:
+def choose_cuts(samples: np.ndarray, n_bins: int, cuts: np.ndarray, traits: np.ndarray) -> None:
     size = samples.shape[1]
     for j in range(len(samples)):
         out = at(pointers(cuts), j * CELLS)
-        complete[j] = cutting.choose_cuts(at(pointers(samples), j * size), size, n_bins, out)
+        traits[j] = cutting.choose_cuts(at(pointers(samples), j * size), size, n_bins, out)
 
 
 @kernel
@@ -28,6 +28,7 @@ def quantize(
     start: int,
     stop: int,
     all_cuts: np.ndarray,
+    grouped: np.ndarray,
     counts: np.ndarray,
     codes: np.ndarray,
     bounds: np.ndarray,
@@ -46,12 +47,13 @@ def quantize(
             out = at(pointers(codes), first * stride + first_feature + feature)
             extremes = at(pointers(bounds), feature * CELLS * 2)
             # Two rounds of sixteen comparisons at once find a bin.
+            by_group = grouped[feature] != 0
             for i in range(FAN):
                 pivots[i] = cuts[FAN * i + FAN - 1]
             for i in range(size):
                 part = FAN * count_ones(compare(pivots, values[i], FAN)[0])
                 code = part + count_ones(compare(at(cuts, part), values[i], FAN)[0])
-                found[i] = cutting.code_of(code, values[i])
+                found[i] = cutting.code_of(code, values[i], by_group)
             for i in range(size):
                 value, code = values[i], np.int64(found[i])
                 out[i * stride] = code

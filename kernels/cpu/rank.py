@@ -3,19 +3,14 @@
 import numpy as np
 
 from gputree.kernels.columns import histograms
-from gputree.kernels.columns.values import bounds_of, raw_value
+from gputree.kernels.columns.fine import is_mixed
+from gputree.kernels.columns.values import raw_value
 from gputree.kernels.cpu.count import add_row, list_cells, terms_or_pair
 from gputree.kernels.jit.instructions import compare, count_ones, lowest_one
 from gputree.kernels.jit.pointers import at
-from gputree.kernels.jit.portable import for_cpu, on_cpu
-from gputree.kernels.job import COARSE, MISSING, ROW, SMALL, Bins, Job
+from gputree.kernels.jit.portable import for_cpu
+from gputree.kernels.job import COARSE, MISSING, ROW, SMALL, Job
 from gputree.kernels.work import Node, Work
-
-
-@on_cpu
-def _holds_several(bins: Bins, feature: int, code: int) -> bool:
-    low, high = bounds_of(bins, feature, code)
-    return low < high
 
 
 @for_cpu(histograms.rank)
@@ -31,7 +26,7 @@ def _rank(job: Job, node: Node, work: Work, index: int, feature: int) -> int:
         code = codes[i]
         below, equal = compare(codes, code, SMALL)
         rank, tied = count_ones(below & live), equal & coarse
-        if tied & (tied - 1) and _holds_several(bins, feature, np.int64(code)):
+        if tied & (tied - 1) and is_mixed(bins, feature, np.int64(code)):
             unread = tied if lowest_one(tied) == i else 0
             while unread:
                 j = lowest_one(unread)

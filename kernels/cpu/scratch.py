@@ -9,10 +9,11 @@ from gputree.kernels.job import CELLS, SMALL, Job
 from gputree.kernels.node import Totals
 from gputree.kernels.objectives.sums import sums_size
 from gputree.kernels.scaling import scaling_size
-from gputree.kernels.work import Work
+from gputree.kernels.work import GRID_FIELDS, Work
 
 PASS_BYTES = 256 << 10  # of the histograms filled in one pass, to fit the second-level cache
 KEPT_BYTES = 16 << 20
+KEPT_VALUES = 1 << 18  # raw values of a node, between the two passes of a fine histogram
 SUBTRACT_ROWS = 1024  # for each channel
 
 
@@ -26,6 +27,7 @@ def work_for(job: Job, rows: int, cancelled: np.ndarray) -> Work:
     """For nodes of up to so many rows."""
     width, n_terms = job.channels.width, job.channels.n_terms
     at_once = min(job.rules.max_features, max(1, PASS_BYTES // (8 * histogram_size(job))))
+    n_values = max(CELLS, min(rows, KEPT_VALUES))
     own = Scratch(
         cancelled=cancelled,
         at_once=at_once,
@@ -43,7 +45,9 @@ def work_for(job: Job, rows: int, cancelled: np.ndarray) -> Work:
         histograms=np.zeros(at_once * histogram_size(job), np.int64),
         seen=np.zeros(at_once * CELLS, np.uint8),
         cells=np.empty(CELLS, np.int32),
-        values=np.empty(CELLS),
+        values=np.empty(n_values),
+        n_values=n_values,
+        grid=np.zeros(GRID_FIELDS),
         arranged=np.empty(CELLS, np.int32),
         rows=np.empty(CELLS, np.int32),
         present=np.empty(width, np.int32),

@@ -108,13 +108,15 @@ class CudaBackend:
         quantize.gather.each(out.size, raw, rows, len(rows), features.start, len(features), out)
         return out
 
-    def choose_cuts(self, samples: Array, n_bins: int, cuts: Array, complete: Array) -> None:
-        quantize.choose_cuts(len(samples), WARP, samples, samples.shape[1], n_bins, cuts, complete)
+    def choose_cuts(self, samples: Array, n_bins: int, cuts: Array, traits: Array) -> None:
+        quantize.choose_cuts(len(samples), WARP, samples, samples.shape[1], n_bins, cuts, traits)
 
-    def quantize(self, raw: Matrix, first: int, cuts: Array, counts: Array, codes: Array) -> Array:
+    def quantize(
+        self, raw: Matrix, first: int, cuts: Array, grouped: Array, counts: Array, codes: Array
+    ) -> Array:
         bounds = cp.full((len(cuts), CELLS, 2), int(ordinal(-np.inf)), np.int64)
         tiles = -(-len(cuts) // quantize.TILE_FEATURES) * -(-raw.n_rows // quantize.TILE_ROWS)
-        arguments = (raw, first, len(cuts), cuts, counts, codes, codes.shape[1], bounds)
+        arguments = (raw, first, len(cuts), cuts, grouped, counts, codes, codes.shape[1], bounds)
         quantize.quantize(tiles, quantize.THREADS, *arguments)
         quantize.to_floats.each(bounds.size, bounds, bounds.size)
         return bounds.view(np.float64)
@@ -133,7 +135,7 @@ class CudaBackend:
         # Each node is held twice while it is numbered, and half of them can be in one level.
         each = needs.nodes * (2 * record_bytes(job) + 24 + node_bytes(job) // 2)
         each += needs.row_bytes * needs.n_rows + needs.list_bytes
-        each += needs.entries * (16 + 4 * TUNING.stored_bytes_per_row + 32 * job.rules.sort_always)
+        each += needs.entries * (16 + 8 * TUNING.stored_bytes_per_row + 32 * job.rules.sort_always)
         fitting = (available - 2 * self._spare) // each
         return max(1, min(fitting, TUNING.batch_entries // needs.entries))
 

@@ -19,11 +19,6 @@ from gputree.kernels.table import MAX_ROWS, Array
 _SHARED_BYTES = 47 << 10
 
 
-def stored_size(job: Job) -> int:
-    """Of one large node's histograms, in int64s."""
-    return job.rules.max_features * histogram_size(job)
-
-
 def node_bytes(job: Job) -> int:
     """What a level holds for each node, its two children's fields included."""
     numbers = 3 * FIELDS + 2 * scaling_size(job.targets) + sums_size(job) + 6
@@ -33,7 +28,7 @@ def node_bytes(job: Job) -> int:
 def _sizes(job: Job, affordable: int) -> Sizes:
     """`affordable` is the bytes of stored histograms that each entry could have."""
     per_row = max(TUNING.stored_bytes_per_row, min(affordable, TUNING.spare_bytes_per_row))
-    large = max(TUNING.large_rows, 8 * stored_size(job) // per_row)
+    large = max(TUNING.large_rows, 8 * job.rules.max_features * histogram_size(job) // per_row)
     if job.rules.sort_always and job.bins.any_coarse:
         large = MAX_ROWS
     subtracts = job.rules.max_features == job.bins.n_features
@@ -66,8 +61,9 @@ class Batch:
         self.job, self.bound, self.profile = job, Bound(job), profile_of(job)
         self.n_entries, self.spare_bytes, self.check_budget = n_entries, spare_bytes, check_budget
         self.n_nodes, self.tree_weights = 0, cp.empty(n_trees)
-        # Two levels' histograms are held at once. One tree stays lean; a forest uses what is spare.
-        self.sizes = _sizes(job, spare_bytes // (2 * n_entries) if n_trees > 1 else 0)
+        # Two levels' histograms are held at once, each with room for fine ones. One tree stays
+        # lean; a forest uses what is spare.
+        self.sizes = _sizes(job, spare_bytes // (4 * n_entries) if n_trees > 1 else 0)
         self.blocks = _counting_blocks(job)
         self.nothing = cp.empty(0, np.int64)
         self._buffers = [cp.empty(n_entries, np.int64) for _ in range(2)]

@@ -42,8 +42,15 @@ class Blocks(NamedTuple):
 
 
 @on_cuda
+def stored_size(job: Job) -> int:
+    """Of one node's histograms and, where any may be fine, of as many more and their extremes."""
+    size = job.rules.max_features * histogram_size(job)
+    return 2 * (size + job.rules.max_features) if job.bins.any_coarse else size
+
+
+@on_cuda
 def stored_of(job: Job, stored: Array, place: int) -> Array:
-    return at(stored, place * job.rules.max_features * histogram_size(job))
+    return at(stored, place * stored_size(job))
 
 
 @on_cuda
@@ -67,33 +74,34 @@ def _is_counted(
 
 
 @on_cuda
-def _add_term(
-    shared: Array,
-    out: Array,
-    sum_bytes: int,
-    width: int,
-    codes: Array,
-    features: Array,
-    n_slots: int,
-    channel: int,
-    amount: int,
+def add_to_cell(
+    shared: Array, out: Array, sum_bytes: int, width: int, k: int, cell: int, term: tuple[int, int]
 ) -> None:
+    """In the block's k-th histogram."""
+    channel, amount = term
     # In shared memory a channel's cells are neighbours, which spreads them over all banks.
+    place = (k * width + channel) * CELLS + cell
     if sum_bytes == 4:
-        for k in range(n_slots):
-            atomic_add(at(shared, (k * width + channel) * CELLS + codes[features[k]]), amount)
+        atomic_add(at(shared, place), amount)
     elif sum_bytes == 8:
-        for k in range(n_slots):
-            place = (k * width + channel) * CELLS + codes[features[k]]
-            add_halves(at(shared, 2 * place), amount, True)
+        add_halves(at(shared, 2 * place), amount, True)
     else:
-        for k in range(n_slots):
-            atomic_add(at(out, (k * CELLS + codes[features[k]]) * width + channel), amount)
+        atomic_add(at(out, (k * CELLS + cell) * width + channel), amount)
 
 
 @on_cuda
-def _publish(shared: Array, out: Array, sum_bytes: int, width: int, size: int, alone: bool) -> None:
+def zero(shared: Array, sum_bytes: int, size: int) -> None:
+    i = np.int64(cuda.threadIdx.x)
+    while i < size * (sum_bytes >> 2):
+        shared[i] = 0
+        i += np.int64(cuda.blockDim.x)
+    cuda.syncthreads()
+
+
+@on_cuda
+def publish(shared: Array, out: Array, sum_bytes: int, width: int, size: int, alone: bool) -> None:
     """Add a block's sums to the node's. If it is `alone` there, it need only store them."""
+    cuda.syncthreads()
     i = np.int64(cuda.threadIdx.x)
     while i < (size if sum_bytes else 0):
         cell, channel = np.uint32(i) // np.uint32(width), np.uint32(i) % np.uint32(width)
@@ -129,11 +137,7 @@ def count(
     fields, n_slots = fields_of(queue, index), min(blocks.n_slots, n_stored - first)
     if thread < n_slots:
         features[thread] = stored_feature(job, fields[KEY], n_stored, first + thread)
-    i = thread
-    while i < n_slots * histogram_size(job) * (sum_bytes >> 2):
-        shared[i] = 0
-        i += threads
-    cuda.syncthreads()
+    zero(shared, sum_bytes, n_slots * histogram_size(job))
 
     entries, n = piece_of(queue, index, queue.spans[2 * span + 1], sizes.span)
     weights, scaling = weights_of(job, fields), totals_of(job, totals, index).scalings
@@ -143,12 +147,17 @@ def count(
         entry = entries[i]
         codes = codes_at(job.bins, row_start(job.bins, entry & ROW))
         for which in range(job.channels.n_terms):
-            channel, amount = term(job, weights, scaling, entry, which)
-            _add_term(shared, out, sum_bytes, width, codes, features, n_slots, channel, amount)
+            added = term(job, weights, scaling, entry, which)
+            # A constant size makes a loop with no test in it.
+            for k in range(n_slots if sum_bytes == 4 else 0):
+                add_to_cell(shared, out, 4, width, k, np.int64(codes[features[k]]), added)
+            for k in range(n_slots if sum_bytes == 8 else 0):
+                add_to_cell(shared, out, 8, width, k, np.int64(codes[features[k]]), added)
+            for k in range(n_slots if sum_bytes == 0 else 0):
+                add_to_cell(shared, out, 0, width, k, np.int64(codes[features[k]]), added)
         i += threads
-    cuda.syncthreads()
     alone = fields[STOP] - fields[START] <= sizes.span
-    _publish(shared, out, sum_bytes, width, n_slots * histogram_size(job), alone)
+    publish(shared, out, sum_bytes, width, n_slots * histogram_size(job), alone)
 
 
 @Kernel

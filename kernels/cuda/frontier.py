@@ -6,8 +6,8 @@ import numpy as np
 from gputree.kernels import scaling
 from gputree.kernels.backend import Level, Subtree
 from gputree.kernels.columns.histograms import histogram_size
-from gputree.kernels.cuda import count, describe, partition, roots, search
-from gputree.kernels.cuda.batch import Batch, node_bytes, stored_size
+from gputree.kernels.cuda import count, count_fine, describe, partition, roots, search
+from gputree.kernels.cuda.batch import Batch, node_bytes
 from gputree.kernels.cuda.launch import Bound
 from gputree.kernels.cuda.layout import FIELDS, Queue
 from gputree.kernels.cuda.tuning import TUNING
@@ -71,8 +71,11 @@ class CudaFrontier:
     def count(self, totals: Totals) -> Array:
         batch, job, stored = self._batch, self._batch.job, self._batch.nothing
         if self._n_stored and not self._is_last:
-            batch.check_budget(8 * self._n_stored * stored_size(job))
-            stored, blocks = cp.zeros((self._n_stored, stored_size(job)), np.int64), batch.blocks
+            batch.check_budget(8 * self._n_stored * count.stored_size(job))
+            stored, blocks = (
+                cp.zeros((self._n_stored, count.stored_size(job)), np.int64),
+                batch.blocks,
+            )
             count.count(
                 self._n_spans * -(-job.rules.max_features // blocks.n_slots),
                 TUNING.count_threads,
@@ -83,8 +86,21 @@ class CudaFrontier:
             if batch.sizes.subtracts and self._depth:
                 shape = self._n_spans * job.bins.n_features, count.SUBTRACT_THREADS
                 count.subtract(*shape, batch.bound, self._queue, totals, self._above, stored)
+            if job.bins.any_coarse:
+                self._count_fine(totals, stored)
         self._handed_down = totals.scalings, stored if batch.sizes.subtracts else batch.nothing
         return stored
+
+    def _count_fine(self, totals: Totals, stored: Array) -> None:
+        batch, n_slots = self._batch, self._batch.job.rules.max_features
+        stored[:, -2 * n_slots :] = scaling.LOWEST
+        shape, sum_bytes = (self._n_spans * n_slots, count_fine.THREADS), batch.blocks.sum_bytes
+        known, shared = (
+            (batch.bound, self._queue, batch.sizes),
+            sum_bytes * histogram_size(batch.job),
+        )
+        count_fine.measure_fine(*shape, *known, stored)
+        count_fine.count_fine(*shape, *known, totals, sum_bytes, stored, shared=shared)
 
     def _empty_splits(self, n: int) -> Splits:
         sets = cp.empty((n, self._batch.job.bins.set_words), np.uint32)

@@ -26,6 +26,7 @@ def move(
     if fields[STATE] != SPLIT:
         return
     split, groups = read_split(chosen, index), at(chosen.sets, index * job.bins.set_words)
+    node.find_neighbours(job.bins, split, entries, n, fields)
     sides = n_left = 0
     for i in range(team.lane(), n, WARP):
         left = node.goes_left(job.bins, split, groups, entries[i] & ROW)

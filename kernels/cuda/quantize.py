@@ -27,11 +27,11 @@ def gather(raw: Matrix, rows: Array, n_rows: int, first: int, n_features: int, o
 
 
 @Kernel
-def choose_cuts(samples: Array, size: int, n_bins: int, cuts: Array, complete: Array) -> None:
+def choose_cuts(samples: Array, size: int, n_bins: int, cuts: Array, traits: Array) -> None:
     j = np.int64(cuda.blockIdx.x)
-    done = cutting.choose_cuts(at(samples, j * size), size, n_bins, at(cuts, j * CELLS))
+    found = cutting.choose_cuts(at(samples, j * size), size, n_bins, at(cuts, j * CELLS))
     if team.lane() == 0:
-        complete[j] = done
+        traits[j] = found
 
 
 @Kernel
@@ -40,6 +40,7 @@ def quantize(
     first_feature: int,
     n_features: int,
     cuts: Array,
+    grouped: Array,
     counts: Array,
     codes: Array,
     stride: int,
@@ -58,7 +59,8 @@ def quantize(
         for shift in range(8):
             step = 128 >> shift
             code += step if cuts[feature * CELLS + code + step - 1] < value else 0
-        codes[row * stride + first_feature + feature] = cutting.code_of(code, value)
+        code = cutting.code_of(code, value, grouped[feature] != 0)
+        codes[row * stride + first_feature + feature] = code
         if counts[row] and value == value:
             extremes = at(bounds, 2 * (feature * CELLS + code))
             # A plain read may be stale, but maxima only rise, and it spares most of the atomics.

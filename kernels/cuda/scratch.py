@@ -13,7 +13,7 @@ from gputree.kernels.jit.pointers import at
 from gputree.kernels.jit.portable import on_cuda
 from gputree.kernels.job import CELLS, SMALL, Job
 from gputree.kernels.table import Array
-from gputree.kernels.work import Work
+from gputree.kernels.work import GRID_FIELDS, Work
 
 MOST_AT_ONCE = 32
 
@@ -32,6 +32,7 @@ class Fixed(NamedTuple):
     cells: int
     rows: int
     features: int
+    grid: int
     seen: int
     values: int
     arranged: int
@@ -49,15 +50,21 @@ class Growing(NamedTuple):
 
 
 @on_cuda
+def _has_values(job: Job) -> bool:
+    """Only sets need `values` and `arranged`, and only extra trees read raw values often."""
+    return job.bins.set_words > 0 or job.rules.random
+
+
+@on_cuda
 def fixed_part(job: Job, at_once: int) -> Fixed:
     rows = CELLS // 2
     features = rows + SMALL // 2
-    seen = features + MOST_AT_ONCE // 2
+    grid = features + MOST_AT_ONCE // 2
+    seen = grid + GRID_FIELDS
     values = seen + at_once * CELLS // 8
     arranged = values + CELLS
-    # Only sets and random thresholds use the last two.
-    end = arranged + CELLS // 2 if job.bins.set_words > 0 or job.rules.random else values
-    return Fixed(0, rows, features, seen, values, arranged, end)
+    end = arranged + CELLS // 2 if _has_values(job) else values
+    return Fixed(0, rows, features, grid, seen, values, arranged, end)
 
 
 @on_cuda
@@ -69,11 +76,14 @@ def growing_part(job: Job, at_once: int) -> Growing:
 @on_cuda
 def work_in(job: Job, at_once: int, fixed: Array, growing: Array, sorting: Array) -> Work:
     first, second = fixed_part(job, at_once), growing_part(job, at_once)
+    n_values = CELLS if _has_values(job) else 0
     return Work(
         histograms=at(growing, second.histograms),
         seen=pointer_to(at(fixed, first.seen), np.uint8),
         cells=pointer_to(at(fixed, first.cells), np.int32),
         values=pointer_to(at(fixed, first.values), np.float64),
+        n_values=n_values,
+        grid=pointer_to(at(fixed, first.grid), np.float64),
         arranged=pointer_to(at(fixed, first.arranged), np.int32),
         rows=pointer_to(at(fixed, first.rows), np.int32),
         present=pointer_to(at(growing, second.present), np.int32),

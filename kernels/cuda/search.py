@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gputree.kernels import node, search, team
-from gputree.kernels.cuda import sorting, warp_histograms  # noqa: F401 (see `columns.histograms`)
+from gputree.kernels.cuda import count_fine, sorting, warp_histograms  # noqa: F401 (for `columns`)
 from gputree.kernels.cuda.count import stored_of
 from gputree.kernels.cuda.launch import Kernel
 from gputree.kernels.cuda.layout import STORED, Queue, fields_of

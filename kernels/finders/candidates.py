@@ -5,16 +5,18 @@ from typing import NamedTuple
 import numpy as np
 
 from gputree.kernels import routing, team
+from gputree.kernels.columns.placing import between
 from gputree.kernels.columns.values import value_of
-from gputree.kernels.floats import bits_of, float_of, midpoint
+from gputree.kernels.floats import bits_of, float_of
 from gputree.kernels.jit.pointers import at
 from gputree.kernels.jit.portable import portable
 from gputree.kernels.job import Bins
 from gputree.kernels.table import Array
 
 NO_SCORE = -np.inf
-# In a link's distance field: the node had no missing value, so they will join the larger child.
-UNDECIDED = 1
+# Flags in a link's distance field. The node had no missing value, so they will join the larger
+# child; the threshold is a fine cell's edge, and will move between the values either side of it.
+UNDECIDED, UNPLACED = 1, 2
 SPLIT_FIELDS = 3
 
 
@@ -58,9 +60,10 @@ def threshold_link(feature: int, missing_left: int, has_gap: bool) -> int:
 def settle(bins: Bins, candidate: Candidate) -> Split:
     score, threshold, link = candidate.split
     if candidate.below >= 0:
-        below = value_of(bins, np.int64(candidate.below), routing.feature_of(link))
-        threshold = midpoint(
-            below, value_of(bins, np.int64(candidate.above), routing.feature_of(link))
+        feature = routing.feature_of(link)
+        below = value_of(bins, np.int64(candidate.below), feature)
+        threshold = between(
+            bins, feature, below, value_of(bins, np.int64(candidate.above), feature)
         )
     return Split(score, threshold, link)
 

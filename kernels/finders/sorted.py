@@ -7,10 +7,11 @@ import numpy as np
 
 from gputree.kernels import team
 from gputree.kernels.columns import histograms
+from gputree.kernels.columns.placing import between
 from gputree.kernels.columns.values import NO_VALUE
 from gputree.kernels.finders.candidates import NO_SCORE, Candidate, offer, threshold_link
 from gputree.kernels.finders.scan import BARRED, scan
-from gputree.kernels.floats import from_ordinal, midpoint
+from gputree.kernels.floats import from_ordinal
 from gputree.kernels.jit.portable import portable_call
 from gputree.kernels.job import MISSING, Job
 from gputree.kernels.work import Node, Work
@@ -51,5 +52,6 @@ def find(job: Job, node: Node, work: Work, feature: int, best: Candidate) -> Can
         return best
     threshold = np.inf
     if last + 1 < known:
-        threshold = midpoint(from_ordinal(ordinals[last]), from_ordinal(ordinals[last + 1]))
+        below, above = from_ordinal(ordinals[last]), from_ordinal(ordinals[last + 1])
+        threshold = between(job.bins, feature, below, above)
     return offer(found, threshold, threshold_link(feature, missing_left, known < node.n))

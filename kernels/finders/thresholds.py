@@ -1,11 +1,12 @@
-"""The best threshold between a node's occupied bins or, in a small node, between its values."""
+"""The best threshold between a node's occupied bins, its fine cells, or a small node's values."""
 
 import numpy as np
 
+from gputree.kernels.columns import fine
+from gputree.kernels.columns.placing import between
 from gputree.kernels.columns.values import bounds_of
-from gputree.kernels.finders.candidates import Candidate, Split, offer, threshold_link
+from gputree.kernels.finders.candidates import UNPLACED, Candidate, Split, offer, threshold_link
 from gputree.kernels.finders.scan import scan_in_order
-from gputree.kernels.floats import midpoint
 from gputree.kernels.jit.portable import portable
 from gputree.kernels.job import Job
 from gputree.kernels.work import Histogram, Node, Work
@@ -23,8 +24,10 @@ def find(
     if last == histogram.count - 1:
         return offer(score, np.inf, link)
     lower, upper = np.int64(work.cells[last]), np.int64(work.cells[last + 1])
+    if histogram.is_fine:
+        return offer(score, fine.upper_edge(fine.last_grid(work), lower), link + UNPLACED)
     if node.small:
         below, above = np.int32(work.rows[lower]), np.int32(work.rows[upper])
         return Candidate(Split(score, np.nan, link), below, above)
     top, bottom = bounds_of(job.bins, feature, lower)[1], bounds_of(job.bins, feature, upper)[0]
-    return offer(score, midpoint(top, bottom), link)
+    return offer(score, between(job.bins, feature, top, bottom), link)

@@ -16,7 +16,7 @@ from growth_cases import assert_identical, estimator, table
 pytestmark = pytest.mark.cuda
 TASKS = pytest.mark.parametrize("criterion", ["gini", "squared_error"])
 SMALL_CHANGE = 64 << 10  # bytes of look-up tables and counters, whatever the table's size
-LAUNCHES_A_LEVEL = 12
+LAUNCHES_A_LEVEL = 14
 LAUNCHES_BESIDE_LEVELS = 11  # to bin, to plant, and to sum the last leaves
 
 

@@ -57,7 +57,7 @@ CPU = [
     ("pointers.py", "numba.core.base:BaseContext.make_array", "self typ"),
     ("pointers.py", "numba.core.base:BaseContext.make_tuple", "self builder typ values"),
     ("pointers.py", "numba.core.cgutils:unpack_tuple", "builder tup"),
-    ("pointers.py", "numba.core.types:NamedTuple", "types cls"),
+    ("pointers.py", "numba.core.types:NamedTuple.__init__", "self types cls"),
     ("pointers.py", "numba.extending:models.TupleModel.get_argument_type", "self"),
     ("pointers.py", "numba.extending:models.TupleModel.as_argument", "self builder value"),
     ("pointers.py", "numba.extending:models.TupleModel.from_argument", "self builder value"),

@@ -1,0 +1,180 @@
+"""A closer look at a feature whose bins say too little about a node.
+
+The node's own range of raw values is spread over the cells of a *fine* histogram. That takes two
+passes over its rows: one for the range, which is a maximum, and one for integer sums. Neither
+depends on the order of the rows, so any number of teams can share each.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gputree.kernels import rng, team
+from gputree.kernels.columns import histograms
+from gputree.kernels.columns.placing import drawn_between
+from gputree.kernels.columns.values import bounds_of, raw_value, value_of
+from gputree.kernels.floats import bits_of, float_of, from_ordinal, mul, ordinal
+from gputree.kernels.jit.portable import per_backend, portable
+from gputree.kernels.job import COARSE, MANY_LEVELS, MISSING, ROW, Bins, Job
+from gputree.kernels.table import Array
+from gputree.kernels.work import Histogram, Node, Work
+
+
+class Grid(NamedTuple):
+    """Cell k holds the values up to `(first + k) / scale`. That is exact: `scale` is a power of 2.
+
+    Extra trees have only two cells, either side of `cut`.
+    """
+
+    low: float
+    high: float
+    scale: float
+    first: float
+    cut: float
+
+
+@per_backend
+def stored_fine(job: Job, node: Node, place: int) -> tuple[bool, Array, Array]:
+    """Whether a stored histogram has a fine one beside it; that one's sums; and its extremes."""
+
+
+@portable
+def is_needed(bins: Bins, feature: int, n_occupied: int, n_mixed: int) -> bool:
+    """From how many bins a node occupies, and how many of those hold several values."""
+    if bins.kinds[feature] == MANY_LEVELS:
+        return n_mixed > 0
+    return n_mixed > 0 and n_occupied <= bins.few[feature]
+
+
+@portable
+def is_mixed(bins: Bins, feature: int, code: int) -> bool:
+    low, high = bounds_of(bins, feature, code)
+    return low < high
+
+
+@portable
+def follows(job: Job, node: Node, work: Work, histogram: Histogram, feature: int) -> bool:
+    """Whether a histogram of bins needs a fine one after it. A small node's ranks are exact."""
+    bins, kind = job.bins, job.bins.kinds[feature]
+    if node.small or kind < COARSE:
+        return kind == MANY_LEVELS
+    if kind != MANY_LEVELS and histogram.count > bins.few[feature]:
+        return False
+    n_mixed = 0
+    for j in range(team.lane(), histogram.count, team.lanes()):
+        n_mixed += is_mixed(bins, feature, np.int64(work.cells[j]))
+    return is_needed(bins, feature, histogram.count, team.total(n_mixed))
+
+
+@portable
+def widened(job: Job, low: float, high: float, value: float) -> tuple[float, float]:
+    """A range that takes in one more value. A grid needs finite ends, but a draw does not."""
+    value = value if job.rules.random or abs(value) < np.inf else np.nan
+    return (value if value < low else low), (value if value > high else high)
+
+
+@portable
+def grid_for(job: Job, key: int, feature: int, low: float, high: float) -> Grid:
+    if job.rules.random:
+        share = rng.uniform(rng.derive(key, rng.FEATURES + feature))
+        return Grid(low, high, 1.0, 0.0, drawn_between(job.bins, feature, low, high, share))
+    if not low < high:
+        return Grid(0.0, 0.0, 1.0, 0.0, np.nan)
+    half = mul(high, 0.5) - mul(low, 0.5)
+    scale = float_of(min(2052 - (bits_of(half) >> 52), 2040) << 52)  # brings it into [64, 128)
+    scale = mul(scale, 0.5) if mul(half, scale) > 126 else scale
+    return Grid(low, high, scale, _steps(low, scale), np.nan)
+
+
+@portable
+def _steps(value: float, scale: float) -> float:
+    steps = np.float64(math.ceil(mul(value, scale)))
+    return 1.0 if steps == 0 and value > 0 else steps  # where the product underflowed
+
+
+@portable
+def cell_of(job: Job, grid: Grid, value: float) -> int:
+    if value != value:
+        return MISSING
+    if job.rules.random:
+        return np.int64(value > grid.cut)
+    return np.int64(_steps(min(max(value, grid.low), grid.high), grid.scale) - grid.first)
+
+
+@portable
+def _value(bins: Bins, node: Node, i: int, feature: int) -> float:
+    row = node.entries[i] & ROW
+    return value_of(bins, row, feature) if node.small else raw_value(bins.raw, row, feature)
+
+
+@portable
+def _keep(work: Work, grid: Grid) -> None:
+    """Memory holds the grid, as a searching warp has no registers to spare."""
+    team.sync()
+    if team.lane() == 0:
+        work.grid[0], work.grid[1], work.grid[2] = grid.low, grid.high, grid.scale
+        work.grid[3], work.grid[4] = grid.first, grid.cut
+    team.sync()
+
+
+@portable
+def last_grid(work: Work) -> Grid:
+    """Of the fine histogram that was read last."""
+    return Grid(work.grid[0], work.grid[1], work.grid[2], work.grid[3], work.grid[4])
+
+
+@portable
+def _measure(job: Job, node: Node, work: Work, feature: int) -> tuple[float, float]:
+    low, high = np.inf, -np.inf
+    for i in range(team.lane(), node.n, team.lanes()):
+        value = _value(job.bins, node, i, feature)
+        low, high = widened(job, low, high, value)
+        if node.n <= work.n_values:
+            work.values[i] = value
+    return from_ordinal(~team.greatest(~ordinal(low))), from_ordinal(team.greatest(ordinal(high)))
+
+
+@portable
+def _count(job: Job, node: Node, work: Work, feature: int) -> None:
+    """Fill the first histogram, which is free once the binned one has been released."""
+    for i in range(team.lane(), node.n, team.lanes()):
+        value = work.values[i] if node.n <= work.n_values else _value(job.bins, node, i, feature)
+        cell = cell_of(job, last_grid(work), value)
+        histograms.deposit(job, node, node.entries[i], work.histograms, cell)
+        if not job.rules.random:
+            work.seen[cell] = 1
+    team.sync()
+
+
+@portable
+def range_of(extremes: Array) -> tuple[float, float]:
+    """From the ordinals of the greatest negated value and of the greatest plain one."""
+    return 0.0 - from_ordinal(extremes[0]), from_ordinal(extremes[1])
+
+
+@portable
+def read(job: Job, node: Node, work: Work, slot: int, feature: int) -> Histogram:
+    place = histograms.place_of(job, node, slot, feature)
+    is_stored, sums, extremes = stored_fine(job, node, place)
+    is_stored = is_stored and slot < node.n_stored
+    low, high = range_of(extremes) if is_stored else _measure(job, node, work, feature)
+    _keep(work, grid_for(job, node.key, feature, low, high))
+    if not is_stored:
+        sums = work.histograms
+        _count(job, node, work, feature)
+    if job.rules.random:
+        count = np.int64(low <= high) + np.int64(low < high)
+        if team.lane() == 0:
+            work.cells[0], work.cells[1] = 0, 1
+        team.sync()
+    elif is_stored:
+        count = histograms.list_occupied(job, node, work, sums)
+    else:
+        count = histograms.list_seen(work, 0)
+    return histograms.completed(job, node, work, sums, count, is_stored, True)
+
+
+@portable
+def upper_edge(grid: Grid, cell: int) -> float:
+    return (grid.first + cell) / grid.scale
