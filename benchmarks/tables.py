@@ -126,7 +126,7 @@ def noise(content, table):
 
 STAGES = {
     "upload": ["upload"],
-    "binning": ["gather", "choose_cuts", "quantize", "to_floats"],
+    "binning": ["gather", "choose_cuts", "quantize", "to_floats", "look_for_roughness"],
     "bootstrap": ["draw", "plant", "enqueue_roots"],
     "node sums": ["measure", "choose_frames", "choose_scalings", "add_up", "record"],
     "histograms": ["count", "subtract", "measure_fine", "count_fine"],
@@ -166,7 +166,13 @@ def machine(content, table):
 
 
 def render(content, table):
-    layouts = {"accuracy": scores, "noise": noise, "checks": checks, "machine": machine}
+    layouts = {
+        "accuracy": scores,
+        "kinds": scores,
+        "noise": noise,
+        "checks": checks,
+        "machine": machine,
+    }
     layouts |= {"cli": relative, "dask": relative}
     if table == "stages":
         return stages(content, table)

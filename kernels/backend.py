@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from gputree.kernels.finders.candidates import Splits
-from gputree.kernels.job import Job
+from gputree.kernels.job import Bins, Job
 from gputree.kernels.node import Totals
 from gputree.kernels.table import Array, Table
 from gputree.kernels.trees import Nodes, Trees
@@ -105,6 +105,9 @@ class Backend(Protocol):
         Returns (features, CELLS, 2): each bin's greatest negated and plain value among the rows
         whose count is not 0, or -inf.
         """
+
+    def look_for_roughness(self, bins: Bins, marked_rows: Array, variance: float) -> None:
+        """`roughness.look_for_roughness` for each feature."""
 
     def draw(self, keys: np.ndarray, n_rows: int, draws: int, cumulative: Array) -> Array:
         """How often each tree's bootstrap draws each row; evenly, if `cumulative` is empty."""

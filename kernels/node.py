@@ -17,7 +17,7 @@ import numpy as np
 
 from gputree.kernels import rng, routing, team
 from gputree.kernels.columns.placing import between
-from gputree.kernels.columns.values import bounds_of, code_at, raw_value
+from gputree.kernels.columns.values import bounds_of, code_at, is_grouped, raw_value
 from gputree.kernels.criteria import registry
 from gputree.kernels.finders.candidates import NO_SCORE, UNDECIDED, UNPLACED, Split
 from gputree.kernels.floats import bits_of, from_ordinal, mul
@@ -152,7 +152,9 @@ def judge(job: Job, node: Node, fields: Array, totals: Totals, split: Split) -> 
     criterion = job.rules.criterion
     if split.score == NO_SCORE:  # bins may have hidden the only splits that it has
         return UNSORTED if job.bins.any_coarse and not (node.small or node.sorting) else CLOSED
-    unknown = registry.borrows_impurity(criterion) or routing.is_by_set(split.link)
+    unknown = registry.borrows_impurity(criterion) or is_grouped(
+        job.bins, routing.feature_of(split.link)
+    )
     if job.rules.min_decrease == 0 or unknown:
         return SPLIT
     gain = split.score + node.perfect_gain if registry.scores_loss(criterion) else split.score

@@ -107,20 +107,21 @@ def search(job: Job, node: Node, work: Work, first: int, stop: int, out_set: Arr
     """The best split in the slots from `first` to `stop`. Its set, if any, goes to `out_set`."""
     rules, bins, order = job.rules, job.bins, rng.order_of(node.key)
     best = offer(NO_SCORE, np.nan, 0)
-    slot = ready_from = ready_to = first
+    slot = ready_from = ready_to = np.int32(first)  # 32 bits spare a warp's registers
+    stop = np.int32(stop)
     while slot < stop and (slot < rules.max_features or best.split.score == NO_SCORE):
         feature = rng.drawn_feature(rules.shuffles, bins.n_features, order, slot)
         grouped = is_grouped(bins, feature)
         unbinned = node.sorting and bins.kinds[feature] >= COARSE
         by_bins = grouped or not (unbinned or (rules.random and node.small))
         if by_bins and slot >= ready_to:
-            ready_from, ready_to = slot, _prepare(job, node, work, slot, stop)
+            ready_from, ready_to = slot, np.int32(_prepare(job, node, work, slot, stop))
         if by_bins or rules.random:
-            index = slot - ready_from
+            index = np.int32(slot - ready_from)
             best = _try_feature(job, node, work, slot, index, feature, by_bins, best, out_set)
         if unbinned and not rules.random and not is_cancelled(work):
             best = sorted.find(job, node, work, feature, best)
         if node.small and not grouped and _is_unbeatable(job, node, work, best.split.score):
             break
-        slot += 1
+        slot = np.int32(slot + 1)
     return settle(bins, best)

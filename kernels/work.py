@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from gputree.kernels.table import Array
 
-GRID_FIELDS = 5
+GRID_FIELDS = 4
 
 
 class Node(NamedTuple):

@@ -269,6 +269,7 @@ class Judge:
                 known = self.X[self.w > 0, self.tree.feature[node]]
                 known = known[np.isfinite(known)]
                 whole = ((known % 1 == 0) & (np.abs(known) <= 2**24)).all()
+                whole |= "max_bins" not in self.asked  # scikit-learn's are always exactly midway
                 threshold = self.tree.threshold[node]
                 assert is_midway(threshold, below.max(), above.min(), whole), f"node {node}"
         return self

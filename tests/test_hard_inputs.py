@@ -311,7 +311,7 @@ def test_ctrl_c_stops_a_fit_and_the_estimator_fits_again(backend):
     try:
         with pytest.raises(KeyboardInterrupt):
             while True:
-                model.set_params(n_estimators=10_000).fit(X, y)
+                model.set_params(n_estimators=500).fit(X, y)
     finally:
         timer.cancel()
     assert_array_equal(

@@ -4,18 +4,18 @@ from typing import Any
 
 import numpy as np
 
+from gputree.growth.marks import marked_rows
 from gputree.growth.recipe import Examples
 from gputree.kernels import rng
 from gputree.kernels.backend import SORT_VISITS, Backend
-from gputree.kernels.columns.cuts import COMPLETE, REPEATS, WHOLE
+from gputree.kernels.columns.cuts import COMPLETE, WHOLE
 from gputree.kernels.job import CELLS, COARSE, EXACT, GROUPED, MANY_LEVELS, Bins
 from gputree.kernels.table import Array
 
 SAMPLE = 1 << 15
+_MARKED = 1 << 14  # of those rows, at most, are searched for roughness
 _FEATURES = 1024  # binned at a time, which bounds the room for their cuts
-# A node looks closer at a feature when it occupies at most one in so many of the bins. Values that
-# recur, as identifiers do, are likelier than measurements to matter one by one. These shape trees.
-_FEW, _FEW_REPEATING = 10, 4
+_FEW = 10  # a node looks closer at a feature if it occupies one bin in so many. It shapes trees.
 _KINDS = np.array([[EXACT, GROUPED], [COARSE, MANY_LEVELS]], np.uint8)  # by mixed, by grouped
 
 
@@ -56,7 +56,8 @@ def bin_table(
     grouped, explained = np.zeros(n_features, np.uint8), np.zeros(n_features)
     for feature, found in examples.categories.items():
         grouped[feature], explained[feature] = 1, found.explained_by_grouping
-    sample = xp.asarray(_sample(n_rows) if active is None else active[_sample(len(active))])
+    sampled = _sample(n_rows) if active is None else active[_sample(len(active))]
+    sample = xp.asarray(sampled)
     codes, width = xp.empty((n_rows, _stride(n_features)), np.uint8), _width(n_rows)
     low, high = xp.empty((n_features, width)), xp.empty((n_features, width))
     mixed, traits = np.empty((2, n_features), np.uint8)
@@ -100,8 +101,7 @@ def bin_table(
     never_rounded[list(examples.timed)] = WHOLE
     n_groups = max((max(1, found.n_groups) for found in examples.categories.values()), default=0)
 
-    few = np.where(traits & REPEATS, max_bins // _FEW_REPEATING, max_bins // _FEW)
-    return Bins(
+    bins = Bins(
         raw=raw,
         n_features=n_features,
         codes=codes,
@@ -111,8 +111,12 @@ def bin_table(
         width=width,
         kinds=xp.asarray(_KINDS[mixed, grouped]),
         any_coarse=bool(mixed.any()),
-        few=xp.asarray(few.astype(np.uint8)),
+        few=xp.full(n_features, max_bins // _FEW, np.uint8),
         never_rounded=xp.asarray(never_rounded),
         set_words=-(-n_groups // 32),
         explained_by_grouping=xp.asarray(explained),
     )
+    if (mixed > grouped).any():
+        for rows, variance in marked_rows(examples, sampled[:: -(-len(sampled) // _MARKED)]):
+            backend.look_for_roughness(bins, xp.asarray(rows), variance)
+    return bins

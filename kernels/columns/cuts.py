@@ -9,8 +9,8 @@ from gputree.kernels.jit.portable import portable
 from gputree.kernels.job import CELLS, MISSING
 from gputree.kernels.table import LEVEL_STEP, Array
 
-# A sample's traits: each value got a bin of its own; all are small whole numbers; most recur.
-COMPLETE, WHOLE, REPEATS = 1, 2, 4
+# A sample's traits: each value got a bin of its own; all are small whole numbers.
+COMPLETE, WHOLE = 1, 2
 _GAP_SHARE = 0.125  # of the cuts follow the values' spacing, which keeps tails and gaps sharp
 _ROUNDS = 4
 _DETAIL = 2048  # order statistics are enough to place the cuts
@@ -50,8 +50,7 @@ def choose_cuts(values: Array, size: int, n_bins: int, cuts: Array) -> int:
         count = _spread(values, n, max(1, distinct // _DETAIL), half, n_bins - 1 - high, cuts, low)
         if high:
             cuts[count] = values[n - 1] + mul(half, 0.25)
-    traits = COMPLETE * (distinct <= n_bins) + WHOLE * (team.total(fractions) == 0)
-    return traits + REPEATS * (2 * distinct <= n)
+    return COMPLETE * (distinct <= n_bins) + WHOLE * (team.total(fractions) == 0)
 
 
 @portable

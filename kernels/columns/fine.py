@@ -5,33 +5,19 @@ passes over its rows: one for the range, which is a maximum, and one for integer
 depends on the order of the rows, so any number of teams can share each.
 """
 
-import math
-from typing import NamedTuple
-
 import numpy as np
 
 from gputree.kernels import rng, team
 from gputree.kernels.columns import histograms
+from gputree.kernels.columns.grid import Grid, grid_over
+from gputree.kernels.columns.grid import cell_of as grid_cell_of
 from gputree.kernels.columns.placing import drawn_between
 from gputree.kernels.columns.values import bounds_of, raw_value, value_of
-from gputree.kernels.floats import bits_of, float_of, from_ordinal, mul, ordinal
+from gputree.kernels.floats import from_ordinal, ordinal
 from gputree.kernels.jit.portable import per_backend, portable
 from gputree.kernels.job import COARSE, MANY_LEVELS, MISSING, ROW, Bins, Job
 from gputree.kernels.table import Array
 from gputree.kernels.work import Histogram, Node, Work
-
-
-class Grid(NamedTuple):
-    """Cell k holds the values up to `(first + k) / scale`. That is exact: `scale` is a power of 2.
-
-    Extra trees have only two cells, either side of `cut`.
-    """
-
-    low: float
-    high: float
-    scale: float
-    first: float
-    cut: float
 
 
 @per_backend
@@ -75,31 +61,19 @@ def widened(job: Job, low: float, high: float, value: float) -> tuple[float, flo
 
 
 @portable
-def grid_for(job: Job, key: int, feature: int, low: float, high: float) -> Grid:
+def plan_cells(job: Job, key: int, feature: int, low: float, high: float) -> tuple[Grid, float]:
+    """A range's grid. Extra trees have only two cells instead, either side of a drawn *cut*."""
     if job.rules.random:
         share = rng.uniform(rng.derive(key, rng.FEATURES + feature))
-        return Grid(low, high, 1.0, 0.0, drawn_between(job.bins, feature, low, high, share))
-    if not low < high:
-        return Grid(0.0, 0.0, 1.0, 0.0, np.nan)
-    half = mul(high, 0.5) - mul(low, 0.5)
-    scale = float_of(min(2052 - (bits_of(half) >> 52), 2040) << 52)  # brings it into [64, 128)
-    scale = mul(scale, 0.5) if mul(half, scale) > 126 else scale
-    return Grid(low, high, scale, _steps(low, scale), np.nan)
+        return Grid(0.0, 0.0, 0.0), drawn_between(job.bins, feature, low, high, share)
+    return grid_over(low, high), np.nan
 
 
 @portable
-def _steps(value: float, scale: float) -> float:
-    steps = np.float64(math.ceil(mul(value, scale)))
-    return 1.0 if steps == 0 and value > 0 else steps  # where the product underflowed
-
-
-@portable
-def cell_of(job: Job, grid: Grid, value: float) -> int:
-    if value != value:
-        return MISSING
+def cell_of(job: Job, grid: Grid, cut: float, value: float) -> int:
     if job.rules.random:
-        return np.int64(value > grid.cut)
-    return np.int64(_steps(min(max(value, grid.low), grid.high), grid.scale) - grid.first)
+        return np.int64(value > cut) if value == value else MISSING
+    return grid_cell_of(grid, value)
 
 
 @portable
@@ -109,19 +83,28 @@ def _value(bins: Bins, node: Node, i: int, feature: int) -> float:
 
 
 @portable
-def _keep(work: Work, grid: Grid) -> None:
-    """Memory holds the grid, as a searching warp has no registers to spare."""
+def _keep(work: Work, grid: Grid, cut: float) -> None:
+    """Memory holds these, as a searching warp has no registers to spare."""
     team.sync()
     if team.lane() == 0:
-        work.grid[0], work.grid[1], work.grid[2] = grid.low, grid.high, grid.scale
-        work.grid[3], work.grid[4] = grid.first, grid.cut
+        work.grid[0], work.grid[1], work.grid[2], work.grid[3] = (
+            grid.scale,
+            grid.first,
+            grid.last,
+            cut,
+        )
     team.sync()
 
 
 @portable
 def last_grid(work: Work) -> Grid:
     """Of the fine histogram that was read last."""
-    return Grid(work.grid[0], work.grid[1], work.grid[2], work.grid[3], work.grid[4])
+    return Grid(work.grid[0], work.grid[1], work.grid[2])
+
+
+@portable
+def last_cut(work: Work) -> float:
+    return work.grid[3]
 
 
 @portable
@@ -140,7 +123,7 @@ def _count(job: Job, node: Node, work: Work, feature: int) -> None:
     """Fill the first histogram, which is free once the binned one has been released."""
     for i in range(team.lane(), node.n, team.lanes()):
         value = work.values[i] if node.n <= work.n_values else _value(job.bins, node, i, feature)
-        cell = cell_of(job, last_grid(work), value)
+        cell = cell_of(job, last_grid(work), last_cut(work), value)
         histograms.deposit(job, node, node.entries[i], work.histograms, cell)
         if not job.rules.random:
             work.seen[cell] = 1
@@ -159,7 +142,8 @@ def read(job: Job, node: Node, work: Work, slot: int, feature: int) -> Histogram
     is_stored, sums, extremes = stored_fine(job, node, place)
     is_stored = is_stored and slot < node.n_stored
     low, high = range_of(extremes) if is_stored else _measure(job, node, work, feature)
-    _keep(work, grid_for(job, node.key, feature, low, high))
+    grid, cut = plan_cells(job, node.key, feature, low, high)
+    _keep(work, grid, cut)
     if not is_stored:
         sums = work.histograms
         _count(job, node, work, feature)
@@ -173,8 +157,3 @@ def read(job: Job, node: Node, work: Work, slot: int, feature: int) -> Histogram
     else:
         count = histograms.list_seen(work, 0)
     return histograms.completed(job, node, work, sums, count, is_stored, True)
-
-
-@portable
-def upper_edge(grid: Grid, cell: int) -> float:
-    return (grid.first + cell) / grid.scale

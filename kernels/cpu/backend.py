@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from gputree.kernels.backend import SORT_VISITS, Needs
+from gputree.kernels.columns.roughness import TALLIES
 from gputree.kernels.cpu import frontier, predict, quantize, raw, roots
 from gputree.kernels.cpu.batch import Batch
 from gputree.kernels.cpu.threads import Threads
-from gputree.kernels.job import CELLS, Job
+from gputree.kernels.job import CELLS, Bins, Job
 from gputree.kernels.node import KEY, NODE_FIELDS, START, STOP
 from gputree.kernels.table import Array, Table
 from gputree.kernels.trees import Trees
@@ -85,6 +86,14 @@ class CpuBackend:
         for other in others:
             np.maximum(bounds, other, out=bounds)
         return bounds
+
+    def look_for_roughness(self, bins: Bins, marked_rows: Array, variance: float) -> None:
+        def look(some: range) -> None:
+            tallies = np.empty(TALLIES, np.int64)
+            quantize.look_for_roughness(bins, some.start, some.stop, marked_rows, variance, tallies)
+
+        work = bins.n_features * len(marked_rows)
+        self.each(look, self._threads.ranges(bins.n_features, 256, work), work)
 
     def _for_trees(self, function: Callable[[range], None], n_trees: int, rows: int) -> None:
         work = 2 * n_trees * rows

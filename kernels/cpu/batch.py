@@ -1,5 +1,7 @@
 """A batch of trees on the CPU: how its stages are shared among threads."""
 
+import functools
+
 import numpy as np
 
 from gputree.kernels.backend import Subtree
@@ -15,7 +17,7 @@ from gputree.kernels.cpu.layout import (
 from gputree.kernels.cpu.threads import Threads
 from gputree.kernels.finders.candidates import Splits
 from gputree.kernels.host_memory import check_room_for_trees
-from gputree.kernels.job import Job
+from gputree.kernels.job import MANY_LEVELS, MISSING, Job
 from gputree.kernels.node import START, STOP, Totals
 from gputree.kernels.profiles import profile_of
 from gputree.kernels.trees import Nodes, empty_nodes, record_bytes
@@ -24,6 +26,7 @@ from gputree.kernels.work import Work
 FINISH_ROWS = 1 << 20
 FINISH_BYTES = 1 << 28  # of address space for the nodes that a subtree might have
 TASKS_PER_THREAD = 3
+_FINE_VISITS = 8  # what a value costs in a fine histogram
 ROW_VISITS = 6  # what summing and moving a row costs, in visits to a code
 
 _NONE = np.empty((0, 0), np.int64)
@@ -63,6 +66,12 @@ class Batch:
         self._scratch: dict[int, tuple[Work, Descent]] = {}
         self._roots: list[np.ndarray] = []
         self._places: list[int] = []
+
+    @functools.cached_property
+    def fine_visits(self) -> int:
+        """For each row of a node, of the drawn features that always need a closer look."""
+        always = (self.job.bins.kinds == MANY_LEVELS) | (self.job.bins.few == MISSING)
+        return int(_FINE_VISITS * always.mean() * self.job.rules.max_features)
 
     def _scratch_of(self, thread: int, rows: int) -> tuple[Work, Descent]:
         if thread not in self._scratch or len(self._scratch[thread][0].own.rights) <= rows:

@@ -97,7 +97,7 @@ class CpuFrontier:
         job, slot_visits = self._batch.job, self._batch.slot_visits
         n_stored = histograms.shape[1] // histogram_size(job)
         visits = self._sizes * ((job.rules.max_features - n_stored) * slot_visits)
-        visits += _SCAN_VISITS * histograms.shape[1]
+        visits += self._sizes * self._batch.fine_visits + _SCAN_VISITS * histograms.shape[1]
         n_parts = self._parts(visits)
         parts, chosen = self._empty_splits(len(self) * n_parts), self._empty_splits(len(self))
         arrays = {"totals": totals, "stored": histograms, "n_stored": n_stored, "parts": parts}

@@ -3,11 +3,12 @@
 import numpy as np
 
 from gputree.kernels.columns import cuts as cutting
+from gputree.kernels.columns import roughness
 from gputree.kernels.cpu.raw import Raw, read_column
 from gputree.kernels.jit.cpu import kernel
 from gputree.kernels.jit.instructions import compare, count_ones
 from gputree.kernels.jit.pointers import at, pointers
-from gputree.kernels.job import CELLS
+from gputree.kernels.job import CELLS, Bins
 
 TILE = 256
 FAN = 16
@@ -61,3 +62,13 @@ def quantize(
                     least, most = extremes[2 * code], extremes[2 * code + 1]
                     extremes[2 * code] = -value if -value > least else least
                     extremes[2 * code + 1] = value if value > most else most
+
+
+@kernel
+def look_for_roughness(
+    bins: Bins, first: int, stop: int, rows: np.ndarray, variance: float, tallies: np.ndarray
+) -> None:
+    for feature in range(first, stop):
+        roughness.look_for_roughness(
+            pointers(bins), feature, pointers(rows), len(rows), variance, pointers(tallies)
+        )

@@ -16,7 +16,7 @@ from gputree.kernels.cuda.transfer import Matrix
 from gputree.kernels.cuda.tuning import TUNING
 from gputree.kernels.cuda.warp import WARP
 from gputree.kernels.floats import ordinal
-from gputree.kernels.job import CELLS, Job
+from gputree.kernels.job import CELLS, Bins, Job
 from gputree.kernels.table import Array, Table
 from gputree.kernels.trees import Trees, record_bytes
 
@@ -120,6 +120,10 @@ class CudaBackend:
         quantize.quantize(tiles, quantize.THREADS, *arguments)
         quantize.to_floats.each(bounds.size, bounds, bounds.size)
         return bounds.view(np.float64)
+
+    def look_for_roughness(self, bins: Bins, marked_rows: Array, variance: float) -> None:
+        arguments = bins, marked_rows, len(marked_rows), variance
+        quantize.look_for_roughness(bins.n_features, WARP, *arguments)
 
     def draw(self, keys: np.ndarray, n_rows: int, draws: int, cumulative: Array) -> Array:
         counts, n = cp.zeros((len(keys), n_rows), np.int32), len(keys)

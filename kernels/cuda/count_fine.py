@@ -96,10 +96,10 @@ def count_fine(
         return
     zero(shared, sum_bytes, histogram_size(job))
     low, high = fine.range_of(extremes)
-    grid = fine.grid_for(job, fields[KEY], feature, low, high)
+    grid, cut = fine.plan_cells(job, fields[KEY], feature, low, high)
     weights, scaling = weights_of(job, fields), totals_of(job, totals, index).scalings
     for i in range(cuda.threadIdx.x, n, THREADS):
-        cell = fine.cell_of(job, grid, raw_value(job.bins.raw, entries[i] & ROW, feature))
+        cell = fine.cell_of(job, grid, cut, raw_value(job.bins.raw, entries[i] & ROW, feature))
         for which in range(job.channels.n_terms):
             added = term(job, weights, scaling, entries[i], which)
             add_to_cell(shared, out, sum_bytes, width, 0, cell, added)

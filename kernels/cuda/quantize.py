@@ -1,17 +1,19 @@
-"""Cuts and bins. A warp cuts one feature's sample; a thread bins one cell."""
+"""Cuts and bins. A warp takes one feature's sample; a thread bins one cell."""
 
 import numpy as np
 
 from gputree.kernels import team
 from gputree.kernels.columns import cuts as cutting
+from gputree.kernels.columns import roughness
+from gputree.kernels.columns.roughness import TALLIES
 from gputree.kernels.columns.values import raw_value
 from gputree.kernels.cuda.launch import Kernel
 from gputree.kernels.cuda.transfer import Matrix
 from gputree.kernels.cuda.warp import thread_number
 from gputree.kernels.floats import bits_of, from_ordinal, ordinal
-from gputree.kernels.jit.cuda import atomic_max, cuda
+from gputree.kernels.jit.cuda import atomic_max, cuda, pointer_to
 from gputree.kernels.jit.pointers import at
-from gputree.kernels.job import CELLS
+from gputree.kernels.job import CELLS, Bins
 from gputree.kernels.table import Array
 
 TILE_FEATURES = 8  # a 32-byte sector of a float32 row
@@ -74,3 +76,9 @@ def quantize(
 def to_floats(ordinals: Array, size: int) -> None:
     if thread_number() < size:
         ordinals[thread_number()] = bits_of(from_ordinal(ordinals[thread_number()]))
+
+
+@Kernel
+def look_for_roughness(bins: Bins, rows: Array, n: int, variance: float) -> None:
+    tallies = pointer_to(cuda.shared.array(TALLIES, np.int64), np.int64)
+    roughness.look_for_roughness(bins, np.int64(cuda.blockIdx.x), rows, n, variance, tallies)

@@ -55,6 +55,16 @@ def _is_cancelled(work: Work) -> bool:
 
 
 @on_cuda
+def _grab(tasks: Tasks) -> tuple[int, int]:
+    """The next few tasks; none, once all are taken."""
+    n_tasks, first = tasks.n_nodes * (1 if tasks.chooses else tasks.n_parts), 0
+    if team.lane() == 0:
+        first = atomic_add(at(tasks.cursors, NEXT_NODE if tasks.chooses else NEXT_PART), tasks.grab)
+    first = min(of_lane(first, 0), n_tasks)
+    return np.int32(first), np.int32(min(first + tasks.grab, n_tasks))
+
+
+@on_cuda
 def _list_unsorted(tasks: Tasks, index: int, n: int) -> None:
     listed = at(tasks.unsorted, 2 * atomic_add(at(tasks.cursors, N_UNSORTED), 1))
     listed[0], listed[1] = index, atomic_add(at(tasks.cursors, UNSORTED_ROWS), n)
@@ -125,18 +135,15 @@ def kernel_for(profile: int, spills: bool, sorts: bool, registers: int) -> Kerne
         growing = at(memory.spill, cuda.blockIdx.x * n_growing) if spills else at(fixed, n_fixed)
         for i in range(team.lane(), n_fixed + (0 if spills else n_growing), WARP):
             fixed[i] = 0
-        n_tasks = tasks.n_nodes * (1 if tasks.chooses else tasks.n_parts)
-        first = 0
+        task = stop = np.int32(0)  # 32 bits, as they stay in registers throughout
         while True:
-            if team.lane() == 0:
-                cursor = at(tasks.cursors, NEXT_NODE if tasks.chooses else NEXT_PART)
-                first = atomic_add(cursor, tasks.grab)
-            first = of_lane(first, 0)
-            if first >= n_tasks:
+            if task == stop:
+                task, stop = _grab(tasks)
+            if task >= stop:
                 return
-            for task in range(first, min(first + tasks.grab, n_tasks)):
-                team.sync()
-                _do_task(job, queue, totals, stored, tasks, memory, fixed, growing, sorts, task)
+            team.sync()
+            _do_task(job, queue, totals, stored, tasks, memory, fixed, growing, sorts, task)
+            task = np.int32(task + 1)
 
     variant(find_splits, profile, spills, sorts, registers)
     return Kernel(find_splits, launch_bounds=(WARP, min(32, 2048 // registers)))

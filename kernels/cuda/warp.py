@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gputree.kernels import floats, team
-from gputree.kernels.jit.cuda import atomic_max, cuda, libdevice, pointer_to
+from gputree.kernels.jit.cuda import atomic_max, cuda, libdevice, pointer_to, read_lane
 from gputree.kernels.jit.pointers import at, atomic_add
 from gputree.kernels.jit.portable import for_cuda, on_cuda
 from gputree.kernels.table import Array
@@ -62,7 +62,7 @@ def _float_of(bits: int) -> float:
 
 @for_cuda(team.lane)
 def _lane() -> Any:
-    return np.int64(cuda.threadIdx.x) & (WARP - 1)
+    return np.int64(read_lane()) & (WARP - 1)
 
 
 @for_cuda(team.lanes)

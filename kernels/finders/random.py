@@ -40,7 +40,7 @@ def find(
     job: Job, node: Node, work: Work, histogram: Histogram, feature: int, best: Candidate
 ) -> Candidate:
     """The better of `best` and this feature's candidate."""
-    threshold = fine.last_grid(work).cut
+    threshold = fine.last_cut(work)
     if not histogram.is_fine and histogram.count > 1:
         threshold = _cut_bins(job.bins, node.key, work.cells, histogram.count, feature)
     score, last, missing_left = scan_in_order(job, node, work, histogram)

@@ -7,7 +7,7 @@ import numpy as np
 
 from gputree.kernels import rng, routing, team
 from gputree.kernels.columns.histograms import cell_weight
-from gputree.kernels.columns.values import code_at
+from gputree.kernels.columns.values import code_at, is_grouped
 from gputree.kernels.finders.candidates import Candidate, offer
 from gputree.kernels.finders.scan import BARRED, scan
 from gputree.kernels.floats import mul
@@ -98,6 +98,17 @@ def _penalty(job: Job, node: Node, feature: int, count: int) -> float:
     crowding = 0.0 if job.rules.random else (count - 2) / max(node.n - 2, 1)
     chance = mul(crowding, _CHANCE + mul(crowding, 1 - _CHANCE))
     return mul(job.bins.explained_by_grouping[feature] + chance, node.perfect_gain)
+
+
+@portable
+def penalty_of_order(job: Job, node: Node, feature: int) -> float:
+    """What a threshold on a grouped feature's sorted levels would explain of pure noise.
+
+    Without it, sets would pay for their freedom while a column of identifiers went free.
+    """
+    if not is_grouped(job.bins, feature):
+        return 0.0
+    return node.perfect_gain / (node.n - 1)
 
 
 @portable_call

@@ -11,6 +11,7 @@ from gputree.kernels.columns.placing import between
 from gputree.kernels.columns.values import NO_VALUE
 from gputree.kernels.finders.candidates import NO_SCORE, Candidate, offer, threshold_link
 from gputree.kernels.finders.scan import BARRED, scan
+from gputree.kernels.finders.sets import penalty_of_order
 from gputree.kernels.floats import from_ordinal
 from gputree.kernels.jit.portable import portable_call
 from gputree.kernels.job import MISSING, Job
@@ -48,6 +49,7 @@ def find(job: Job, node: Node, work: Work, feature: int, best: Candidate) -> Can
                 found, last, missing_left = score, first + position, side
             passed, passed_stop = first, first + count
             histograms.clear(job, node, work, work.histograms, count + (passed_stop == known))
+    found -= penalty_of_order(job, node, feature)
     if not found > best.split.score:
         return best
     threshold = np.inf

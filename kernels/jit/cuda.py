@@ -20,7 +20,7 @@ from gputree.kernels.jit import portable
 from gputree.kernels.jit.cache import cache_on_disk
 from gputree.kernels.jit.pointers import atomic
 
-__all__ = ["atomic_max", "compile_kernel", "cuda", "launch", "libdevice", "pointer_to"]
+__all__ = ["atomic_max", "compile_kernel", "cuda", "launch", "libdevice", "pointer_to", "read_lane"]
 
 vars(np).setdefault("row_stack", np.vstack)  # Numba-CUDA 0.30 needs it; NumPy 2.5 dropped it
 _SCALARS = {bool: types.boolean, int: types.int64, float: types.float64}
@@ -40,6 +40,21 @@ def pointer_to(_: Any, memory: Any, dtype: Any) -> Any:
         return builder.bitcast(start, context.get_value_type(signature.return_type))
 
     return types.CPointer(dtype.instance_type)(memory, dtype), build
+
+
+@extending.intrinsic
+def read_lane(_: Any) -> Any:
+    """The thread's lane, read where it is used.
+
+    NVVM would compute all that follows from `cuda.laneid` at a kernel's start, and hold it in
+    dozens of registers. This leaves the choice to the assembler, which knows what it can spare.
+    """
+
+    def build(_: Any, builder: Any, *__: Any) -> Any:
+        kind = ir.FunctionType(ir.IntType(32), [])
+        return builder.call(ir.InlineAsm(kind, "mov.u32 $0, %laneid;", "=r", side_effect=True), [])
+
+    return types.int32(), build
 
 
 def _declare(name: Any, body: Any) -> None:

@@ -87,14 +87,19 @@ def test_sklearn_twin_predicts_the_same(name, outputs):
 def test_sklearn_twin_keeps_names_and_decimals_on_their_side(criterion):
     X, y = load_iris(return_X_y=True, as_frame=True)
     model = gt.RandomForestClassifier(30, criterion=criterion, random_state=0).fit(X, y)
-    with pytest.warns(UserWarning, match="float32"):
-        twin = model.to_sklearn()
     tenths = np.random.default_rng(0).integers(80, size=(3000, 4)) / 10
     with warnings.catch_warnings(action="error"):
+        twin = model.to_sklearn()
         check_sklearn(model, twin, pd.concat([X, pd.DataFrame(tenths, columns=X.columns)]))
 
 
-@pytest.mark.filterwarnings("ignore:scikit-learn rounds")
+def test_sklearn_twin_warns_of_a_split_between_values_that_float32_merges():
+    X = np.r_[np.linspace(0, 1, 500), 2.1, 2.1 + 1e-12][:, None]
+    with pytest.warns(UserWarning, match="float32, so at 1 of the splits, such as column 0 at 2.1"):
+        gt.DecisionTreeClassifier().fit(X, np.arange(502) > 500).to_sklearn()
+
+
+@pytest.mark.filterwarnings("error")
 def test_sklearn_twin_keeps_decimals_beside_random_thresholds():
     rng = np.random.default_rng(0)
     X = rng.integers(900_000, 900_500, (500, 1)) / 100

@@ -9,39 +9,30 @@ from sklearn import ensemble
 from sklearn.base import clone
 
 import gputree as gt
+from benchmarks import kinds
 from growth_cases import assert_identical, estimator
 from oracle import Judge
 
 SPLITTERS = pytest.mark.parametrize("splitter", ["best", "random"])
 
 
-def counter(rng, n):
-    X = rng.random((n, 4))
-    X[:, 0] = rng.permutation(n)
-    signal = np.convolve(rng.normal(size=n + 39), np.ones(40), "valid")
-    return X, signal[X[:, 0].astype(int)] / signal.std() + X[:, 1] + 0.2 * rng.normal(size=n)
-
-
-def stores_and_a_flag(rng, n):
-    store, flag = rng.integers(600, size=n), rng.integers(2, size=n)
-    y = rng.choice([-1, 1], 600)[store] * (2 * flag - 1) + 0.3 * rng.normal(size=n)
-    return np.c_[store, flag], y
-
-
 @pytest.mark.parametrize(
-    ("make", "family", "categorical"),
+    ("make", "family", "as_frame"),
     [
-        (counter, "RandomForest", None),
-        (stores_and_a_flag, "RandomForest", None),
-        (stores_and_a_flag, "RandomForest", [0]),
-        (stores_and_a_flag, "ExtraTrees", [0]),
+        (kinds.wandering, "RandomForest", False),
+        (kinds.towns, "RandomForest", False),
+        (kinds.stores_and_flag, "RandomForest", False),
+        (kinds.stores_and_flag, "RandomForest", True),
+        (kinds.stores_and_flag, "ExtraTrees", True),
     ],
 )
-def test_as_accurate_as_scikit_learn(make, family, categorical):
-    X, y = make(np.random.default_rng(0), 32_000)
-    ours, theirs = (estimator("squared_error", family, m, n_estimators=8) for m in (gt, ensemble))
-    ours.set_params(categorical_features=categorical, backend="numpy")
-    found, wanted = (m.fit(X[8000:], y[8000:]).score(X[:8000], y[:8000]) for m in (ours, theirs))
+def test_as_accurate_as_scikit_learn(make, family, as_frame):
+    frame, numbers, y = make(np.random.default_rng(0), 60_000)
+    ours, theirs = (estimator("squared_error", family, m, n_estimators=4) for m in (gt, ensemble))
+    found, wanted = (
+        model.set_params(n_jobs=2).fit(X[8000:], y[8000:]).score(X[:8000], y[:8000])
+        for model, X in [(ours, frame if as_frame else numbers), (theirs, numbers)]
+    )
     assert found > wanted - 0.01 > 0.7
 
 
@@ -49,19 +40,19 @@ def test_as_accurate_as_scikit_learn(make, family, categorical):
 @pytest.mark.parametrize("rows", [3000, 20_000], ids=["counted by a warp", "by blocks"])
 @pytest.mark.parametrize("kind", ["whole", "far from zero", "tiny", "date"])
 def test_a_step_within_a_bin_beats_a_rival_between_bins(backend, criterion, rows, kind):
-    """The root sets 240 values apart. Their step lies within a bin, and a rival nearly has it."""
+    """The root sets 60 values apart. Their step lies within a bin, and a rival nearly has it."""
     order = np.arange(rows)
-    near = (order >= 1000) & (order < 1240)
-    step = near & (order >= 1117)
+    near = (order >= 1000) & (order < 1060)
+    step = near & (order >= 1027)
     values = {
         "whole": order,
         "far from zero": 1e9 + order / 8,
         "tiny": order * -(2.0**-900),
         "date": np.datetime64("2024-01-01") + order.astype("m8[s]"),
     }[kind]
-    rival = step & (order != 1200)
+    rival = step & (order != 1050)
     X = pd.DataFrame({"fine": values, "near": near, "rival": rival})
-    X = X.loc[X.index.repeat(np.where(near, 1 + 4 * (rows > 3000), 1))]
+    X = X.loc[X.index.repeat(np.where(near, 1 + 19 * (rows > 3000), 1))]
     y = np.where(near, 9 + step, 0)[X.index]
     tree = estimator(criterion, backend=backend, max_depth=2).fit(X, y)
     assert tree.score(X, y) == 1
@@ -86,9 +77,9 @@ def test_levels_past_what_float32_holds():
 
 def test_a_split_by_order_is_drawn_exported_and_saved(tmp_path):
     X = pd.DataFrame({"store": [f"s{k:03}" for k in range(600)]})
-    y = np.arange(600) > 301
+    y = np.arange(600) > 40
     tree = gt.DecisionTreeClassifier().fit(X, y)
-    assert gt.export_text(tree).startswith("|--- store <= 's301'")
+    assert gt.export_text(tree).startswith("|--- store <= 's040'")
     with pytest.raises(ValueError, match="'store' is categorical"):
         tree.to_sklearn()
     tree.save(tmp_path / "model")

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from gputree.kernels.columns.cuts import COMPLETE, REPEATS, WHOLE
+from gputree.kernels.columns.cuts import COMPLETE, WHOLE
 from gputree.kernels.job import CELLS, MISSING
 from gputree.kernels.table import Table
 
@@ -16,8 +16,8 @@ def cuts_of(device, sample, n_bins):
 def test_few_values_get_a_bin_each(device):
     sample = np.r_[np.random.default_rng(0).integers(50, size=400) / 4, [np.nan] * 9]
     cuts, traits = cuts_of(device, sample, 255)
-    assert traits == COMPLETE + REPEATS
-    assert cuts_of(device, 4 * sample, 255)[1] == COMPLETE + REPEATS + WHOLE
+    assert traits == COMPLETE
+    assert cuts_of(device, 4 * sample, 255)[1] == COMPLETE + WHOLE
     np.testing.assert_array_equal(cuts, np.unique(sample[:400])[:-1])
 
 
@@ -47,3 +47,13 @@ def test_codes_and_bounds(device, dtype):
         counted, extremes = (counts > 0) & ~np.isnan(values), np.full((CELLS, 2), -np.inf)
         np.maximum.at(extremes, expected[counted], np.c_[-values, values][counted])
         np.testing.assert_array_equal(bounds[feature], extremes)
+
+
+@pytest.mark.parametrize("classes", [None, 2, 5])
+def test_only_a_signal_finer_than_the_bins_is_rough(plant, classes):
+    rng, n = np.random.default_rng(0), 3000
+    X = np.c_[rng.permutation(n), rng.random((n, 3))]
+    y = rng.normal(size=n // 10).repeat(10)[X[:, 0].astype(int)] + X[:, 1] + (X[:, 2] > 0.5)
+    y = y.argsort().argsort() * classes // n if classes else y
+    _, job, host = plant(X, y)
+    assert host(job.bins.few).tolist() == [255, 25, 25, 25]
