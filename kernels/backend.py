@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from gputree.kernels.columns.roughness import Marked
 from gputree.kernels.finders.candidates import Splits
 from gputree.kernels.job import Bins, Job
 from gputree.kernels.node import Totals
@@ -106,7 +107,7 @@ class Backend(Protocol):
         whose count is not 0, or -inf.
         """
 
-    def look_for_roughness(self, bins: Bins, marked_rows: Array, variance: float) -> None:
+    def look_for_roughness(self, bins: Bins, marked: Marked) -> None:
         """`roughness.look_for_roughness` for each feature."""
 
     def draw(self, keys: np.ndarray, n_rows: int, draws: int, cumulative: Array) -> Array:

@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from gputree.growth.marks import marked_rows
+from gputree.growth.marks import marks_of
 from gputree.growth.recipe import Examples
 from gputree.kernels import rng
 from gputree.kernels.backend import SORT_VISITS, Backend
 from gputree.kernels.columns.cuts import COMPLETE, WHOLE
+from gputree.kernels.columns.roughness import Marked
 from gputree.kernels.job import CELLS, COARSE, EXACT, GROUPED, MANY_LEVELS, Bins
 from gputree.kernels.table import Array
 
@@ -117,6 +118,8 @@ def bin_table(
         explained_by_grouping=xp.asarray(explained),
     )
     if (mixed > grouped).any():
-        for rows, variance in marked_rows(examples, sampled[:: -(-len(sampled) // _MARKED)]):
-            backend.look_for_roughness(bins, xp.asarray(rows), variance)
+        step = -(-len(sampled) // _MARKED)
+        rows = xp.ascontiguousarray(sample[::step])
+        for marks, variance in marks_of(examples, sampled[::step]):
+            backend.look_for_roughness(bins, Marked(rows, xp.asarray(marks), len(marks), variance))
     return bins

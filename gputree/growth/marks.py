@@ -18,11 +18,11 @@ def _marks(targets: np.ndarray, n_classes: int) -> np.ndarray:
     return targets > middle if middle < targets.max() else targets >= middle
 
 
-def marked_rows(examples: Examples, rows: np.ndarray) -> Iterator[tuple[np.ndarray, float]]:
-    """For each of the first outputs: twice each row plus its mark, and the marks' variance."""
+def marks_of(examples: Examples, rows: np.ndarray) -> Iterator[tuple[np.ndarray, float]]:
+    """For each of the first outputs that varies: these rows' marks, and their variance."""
     for output in range(min(examples.targets.shape[1], _MOST_OUTPUTS)):
         n_classes = examples.n_classes[output] if examples.n_classes else 0
-        marks = _marks(examples.targets[rows, output], n_classes)
+        marks = _marks(examples.targets[rows, output], n_classes).astype(np.uint8)
         share = np.count_nonzero(marks) / len(rows)
         if 0 < share < 1:
-            yield 2 * rows + marks, float(share * (1 - share))
+            yield marks, float(share * (1 - share))

@@ -4,6 +4,8 @@ Each sampled row has a *mark*, 0 or 1, from its target. Under a smooth signal, o
 marked rows differs between neighbouring bins only by chance. A team owns a feature.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from gputree.kernels import team
@@ -20,6 +22,13 @@ _MOST = 9.0  # that one pair of bins may add, so that a single step is not rough
 _FEWEST_PAIRS = 64
 
 
+class Marked(NamedTuple):
+    rows: Array  # int64 (n)
+    marks: Array  # uint8 (n)
+    n: int
+    variance: float  # of the marks
+
+
 @portable
 def _difference(tallies: Array, code: int, variance: float) -> int:
     """Between a bin's share of marked rows and the next bin's, against what chance would give."""
@@ -30,24 +39,22 @@ def _difference(tallies: Array, code: int, variance: float) -> int:
 
 
 @portable
-def look_for_roughness(
-    bins: Bins, feature: int, marked_rows: Array, n: int, variance: float, tallies: Array
-) -> None:
-    """`marked_rows` holds twice each row plus its mark. `tallies` is int64 scratch space."""
+def look_for_roughness(bins: Bins, feature: int, marked: Marked, tallies: Array) -> None:
+    """Raise a rough feature's `Bins.few`. `tallies` is int64 scratch space."""
     if bins.kinds[feature] != COARSE:
         return
     for i in range(team.lane(), TALLIES, team.lanes()):
         tallies[i] = 0
     team.sync()
-    for i in range(team.lane(), n, team.lanes()):
-        code = code_at(bins, marked_rows[i] >> 1, feature)
+    for i in range(team.lane(), marked.n, team.lanes()):
+        code = code_at(bins, marked.rows[i], feature)
         team.add(tallies, 2 * code, 1, False)
-        team.add(tallies, 2 * code + 1, marked_rows[i] & 1, False)
+        team.add(tallies, 2 * code + 1, np.int64(marked.marks[i]), False)
     team.sync()
     pairs = total = 0
     for code in range(team.lane(), MISSING - 1, team.lanes()):
         if tallies[2 * code] and tallies[2 * code + 2]:
-            pairs, total = pairs + 1, total + _difference(tallies, code, variance)
+            pairs, total = pairs + 1, total + _difference(tallies, code, marked.variance)
     pairs, total = team.total(pairs), team.total(total)
     # Six standard deviations over chance, where the variance of the sum is 3 for each pair.
     excess = total // _UNIT - pairs

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gputree.kernels.backend import SORT_VISITS, Needs
-from gputree.kernels.columns.roughness import TALLIES
+from gputree.kernels.columns.roughness import TALLIES, Marked
 from gputree.kernels.cpu import frontier, predict, quantize, raw, roots
 from gputree.kernels.cpu.batch import Batch
 from gputree.kernels.cpu.threads import Threads
@@ -87,12 +87,12 @@ class CpuBackend:
             np.maximum(bounds, other, out=bounds)
         return bounds
 
-    def look_for_roughness(self, bins: Bins, marked_rows: Array, variance: float) -> None:
+    def look_for_roughness(self, bins: Bins, marked: Marked) -> None:
         def look(some: range) -> None:
             tallies = np.empty(TALLIES, np.int64)
-            quantize.look_for_roughness(bins, some.start, some.stop, marked_rows, variance, tallies)
+            quantize.look_for_roughness(bins, some.start, some.stop, marked, tallies)
 
-        work = bins.n_features * len(marked_rows)
+        work = bins.n_features * marked.n
         self.each(look, self._threads.ranges(bins.n_features, 256, work), work)
 
     def _for_trees(self, function: Callable[[range], None], n_trees: int, rows: int) -> None:

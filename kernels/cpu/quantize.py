@@ -66,9 +66,7 @@ def quantize(
 
 @kernel
 def look_for_roughness(
-    bins: Bins, first: int, stop: int, rows: np.ndarray, variance: float, tallies: np.ndarray
+    bins: Bins, first: int, stop: int, marked: roughness.Marked, tallies: np.ndarray
 ) -> None:
     for feature in range(first, stop):
-        roughness.look_for_roughness(
-            pointers(bins), feature, pointers(rows), len(rows), variance, pointers(tallies)
-        )
+        roughness.look_for_roughness(pointers(bins), feature, pointers(marked), pointers(tallies))

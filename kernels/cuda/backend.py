@@ -10,6 +10,7 @@ import cupy as cp
 import numpy as np
 
 from gputree.kernels.backend import Needs
+from gputree.kernels.columns.roughness import Marked
 from gputree.kernels.cuda import devices, frontier, predict, quantize, roots, transfer
 from gputree.kernels.cuda.batch import Batch, node_bytes
 from gputree.kernels.cuda.transfer import Matrix
@@ -121,9 +122,8 @@ class CudaBackend:
         quantize.to_floats.each(bounds.size, bounds, bounds.size)
         return bounds.view(np.float64)
 
-    def look_for_roughness(self, bins: Bins, marked_rows: Array, variance: float) -> None:
-        arguments = bins, marked_rows, len(marked_rows), variance
-        quantize.look_for_roughness(bins.n_features, WARP, *arguments)
+    def look_for_roughness(self, bins: Bins, marked: Marked) -> None:
+        quantize.look_for_roughness(bins.n_features, WARP, bins, marked)
 
     def draw(self, keys: np.ndarray, n_rows: int, draws: int, cumulative: Array) -> Array:
         counts, n = cp.zeros((len(keys), n_rows), np.int32), len(keys)

@@ -79,6 +79,6 @@ def to_floats(ordinals: Array, size: int) -> None:
 
 
 @Kernel
-def look_for_roughness(bins: Bins, rows: Array, n: int, variance: float) -> None:
+def look_for_roughness(bins: Bins, marked: roughness.Marked) -> None:
     tallies = pointer_to(cuda.shared.array(TALLIES, np.int64), np.int64)
-    roughness.look_for_roughness(bins, np.int64(cuda.blockIdx.x), rows, n, variance, tallies)
+    roughness.look_for_roughness(bins, np.int64(cuda.blockIdx.x), marked, tallies)

@@ -77,9 +77,9 @@ def test_levels_past_what_float32_holds():
 
 def test_a_split_by_order_is_drawn_exported_and_saved(tmp_path):
     X = pd.DataFrame({"store": [f"s{k:03}" for k in range(600)]})
-    y = np.arange(600) > 40
+    y = np.arange(600) > 19
     tree = gt.DecisionTreeClassifier().fit(X, y)
-    assert gt.export_text(tree).startswith("|--- store <= 's040'")
+    assert gt.export_text(tree).startswith("|--- store <= 's019'")
     with pytest.raises(ValueError, match="'store' is categorical"):
         tree.to_sklearn()
     tree.save(tmp_path / "model")
