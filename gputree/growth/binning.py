@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gputree.growth.marks import marks_of
-from gputree.growth.recipe import Examples
+from gputree.growth.recipe import Examples, Recipe
 from gputree.kernels import rng
 from gputree.kernels.backend import SORT_VISITS, Backend
 from gputree.kernels.columns.cuts import COMPLETE, WHOLE
@@ -16,7 +16,9 @@ from gputree.kernels.table import Array
 SAMPLE = 1 << 15
 _MARKED = 1 << 14  # of those rows, at most, are searched for roughness
 _FEATURES = 1024  # binned at a time, which bounds the room for their cuts
-_FEW = 10  # a node looks closer at a feature if it occupies one bin in so many. It shapes trees.
+# A node looks closer at a feature if it occupies one bin in so many. A drawn threshold loses little
+# by moving to a gap between bins, until very few are left. These shape trees.
+_FEW = {"best": 16, "random": 64}
 _KINDS = np.array([[EXACT, GROUPED], [COARSE, MANY_LEVELS]], np.uint8)  # by mixed, by grouped
 
 
@@ -50,10 +52,11 @@ def bin_table(
     examples: Examples,
     counts: Array,
     active: np.ndarray | None,
-    max_bins: int,
+    recipe: Recipe,
 ) -> Bins:
     """Rows whose count is 0 shape no bin; `active` lists the others, unless that is all rows."""
     xp, n_rows, n_features = backend.xp, len(counts), examples.table.n_features
+    max_bins = recipe.max_bins or CELLS
     grouped, explained = np.zeros(n_features, np.uint8), np.zeros(n_features)
     for feature, found in examples.categories.items():
         grouped[feature], explained[feature] = 1, found.explained_by_grouping
@@ -112,12 +115,12 @@ def bin_table(
         width=width,
         kinds=xp.asarray(_KINDS[mixed, grouped]),
         any_coarse=bool(mixed.any()),
-        few=xp.full(n_features, max_bins // _FEW, np.uint8),
+        few=xp.full(n_features, max_bins // _FEW[recipe.splitter], np.uint8),
         never_rounded=xp.asarray(never_rounded),
         set_words=-(-n_groups // 32),
         explained_by_grouping=xp.asarray(explained),
     )
-    if (mixed > grouped).any():
+    if recipe.splitter == "best" and recipe.max_bins and (mixed > grouped).any():
         step = -(-len(sampled) // _MARKED)
         rows = xp.ascontiguousarray(sample[::step])
         for marks, variance in marks_of(examples, sampled[::step]):

@@ -10,7 +10,7 @@ from gputree.growth.sampling import cumulative_odds
 from gputree.kernels import rng, scaling
 from gputree.kernels.backend import Backend
 from gputree.kernels.criteria.registry import CRITERIA, number_of
-from gputree.kernels.job import CELLS, Job, Rules, Targets, Weights
+from gputree.kernels.job import Job, Rules, Targets, Weights
 from gputree.kernels.objectives.sums import channels_for
 from gputree.kernels.table import MAX_ROWS, Array
 from gputree.kernels.trees import empty_lists
@@ -91,9 +91,9 @@ def set_up(backend: Backend, examples: Examples, recipe: Recipe) -> tuple[Job, R
 
     raw = backend.load(table, _bytes_beside_table(examples))
     counts = xp.ones(table.n_rows, np.int32) if host_counts is None else xp.asarray(host_counts)
-    max_bins, n_outputs = recipe.max_bins or CELLS, examples.targets.shape[1]
+    n_outputs = examples.targets.shape[1]
     job = Job(
-        bins=bin_table(backend, raw, examples, counts, active, max_bins),
+        bins=bin_table(backend, raw, examples, counts, active, recipe),
         # Weights and targets are multiplied, so only one of them takes the spare bits.
         targets=_targets(backend, examples, 1.0 if fractional else unit),
         weights=Weights(

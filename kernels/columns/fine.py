@@ -84,7 +84,7 @@ def _value(bins: Bins, node: Node, i: int, feature: int) -> float:
 
 @portable
 def _keep(work: Work, grid: Grid, cut: float) -> None:
-    """Memory holds these, as a searching warp has no registers to spare."""
+    """For the finders. Memory holds these, as a scanning warp has no registers to spare."""
     team.sync()
     if team.lane() == 0:
         work.grid[0], work.grid[1], work.grid[2], work.grid[3] = (
@@ -119,11 +119,11 @@ def _measure(job: Job, node: Node, work: Work, feature: int) -> tuple[float, flo
 
 
 @portable
-def _count(job: Job, node: Node, work: Work, feature: int) -> None:
+def _count(job: Job, node: Node, work: Work, feature: int, grid: Grid, cut: float) -> None:
     """Fill the first histogram, which is free once the binned one has been released."""
     for i in range(team.lane(), node.n, team.lanes()):
         value = work.values[i] if node.n <= work.n_values else _value(job.bins, node, i, feature)
-        cell = cell_of(job, last_grid(work), last_cut(work), value)
+        cell = cell_of(job, grid, cut, value)
         histograms.deposit(job, node, node.entries[i], work.histograms, cell)
         if not job.rules.random:
             work.seen[cell] = 1
@@ -146,7 +146,7 @@ def read(job: Job, node: Node, work: Work, slot: int, feature: int) -> Histogram
     _keep(work, grid, cut)
     if not is_stored:
         sums = work.histograms
-        _count(job, node, work, feature)
+        _count(job, node, work, feature, grid, cut)
     if job.rules.random:
         count = np.int64(low <= high) + np.int64(low < high)
         if team.lane() == 0:

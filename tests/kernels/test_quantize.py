@@ -56,4 +56,4 @@ def test_only_a_signal_finer_than_the_bins_is_rough(plant, classes):
     y = rng.normal(size=n // 10).repeat(10)[X[:, 0].astype(int)] + X[:, 1] + (X[:, 2] > 0.5)
     y = y.argsort().argsort() * classes // n if classes else y
     _, job, host = plant(X, y)
-    assert host(job.bins.few).tolist() == [255, 25, 25, 25]
+    assert host(job.bins.few).tolist() == [255, 16, 16, 16]
