@@ -69,6 +69,11 @@ class Ensemble(ForestAttributes, TreeModel, Generic[Tree]):
         ]
 
     @property
+    def estimator(self) -> Tree:
+        """An unfitted tree of the forest's kind, with its own defaults."""
+        return self._tree()
+
+    @property
     def estimator_(self) -> Tree:
         """An unfitted tree with the forest's parameters."""
         self._fitted  # noqa: B018

@@ -6,6 +6,7 @@ from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.utils._param_validation import InvalidParameterError
 
 from gputree.growth.recipe import Recipe
 from gputree.kernels.table import MAX_ROWS
@@ -17,6 +18,12 @@ class Parameter(NamedTuple):
     accepts: Test
     values: str
     meaning: str
+
+    def check(self, name: str, value: Any, owner: str) -> None:
+        if not self.accepts(value):
+            raise InvalidParameterError(
+                f"The {name!r} parameter of {owner} must be {self.values}. Got {value!r} instead."
+            )
 
 
 def is_whole(value: Any) -> bool:
@@ -182,27 +189,27 @@ PARAMETERS = {
 }
 
 
-def check_parameter(name: str, value: Any, owner: str) -> None:
-    if not PARAMETERS[name].accepts(value):
-        raise ValueError(
-            f"The {name!r} parameter of {owner} must be {PARAMETERS[name].values}. "
-            f"Got {value!r} instead."
+def _narrowed(estimator: Any, name: str) -> Parameter:
+    """A parameter, with only the values that this kind of estimator takes."""
+    parameter = PARAMETERS[name]
+    if name == "criterion":
+        values = "one of " + ", ".join(map(repr, estimator._criteria))
+        if "squared_error" in estimator._criteria:
+            values += " ('absolute_error' is not supported yet)"
+        return parameter._replace(accepts=_one_of(*estimator._criteria), values=values)
+    if name == "class_weight" and not hasattr(estimator, "bootstrap"):
+        return parameter._replace(
+            accepts=_optional(_either(_one_of("balanced"), _class_weights)),
+            values=parameter.values + ' ("balanced_subsample" is for forests)',
         )
+    return parameter
 
 
 def check_parameters(estimator: Any) -> None:
-    owner = type(estimator).__name__
     for name, field in estimator.__dataclass_fields__.items():
         value = getattr(estimator, name)
         if value is not field.default and name in PARAMETERS:
-            check_parameter(name, value, owner)
-    if estimator.criterion not in estimator._criteria:
-        later = " It is not supported yet." if estimator.criterion == "absolute_error" else ""
-        raise ValueError(
-            f"The 'criterion' parameter of {owner} must be one of "
-            f"{', '.join(map(repr, estimator._criteria))}. "
-            f"Got {estimator.criterion!r} instead.{later}"
-        )
+            _narrowed(estimator, name).check(name, value, type(estimator).__name__)
 
 
 def make_recipe(estimator: Any, splitter: str, n_rows: int, n_features: int) -> Recipe:

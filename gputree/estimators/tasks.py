@@ -89,8 +89,6 @@ class Classifier(ClassifierAttributes, ClassifierMixin, TreeModel):
         self, classes: tuple[np.ndarray, ...], targets: np.ndarray, weights: np.ndarray | None
     ) -> np.ndarray | None:
         is_forest = hasattr(self, "bootstrap")
-        if self.class_weight == "balanced_subsample" and not is_forest:
-            raise ValueError('class_weight="balanced_subsample" is for forests. Use "balanced".')
         if self.class_weight is None or (
             self.class_weight == "balanced_subsample" and self.bootstrap
         ):

@@ -12,14 +12,14 @@ from gputree.backends import to_host
 from gputree.data.weights import read_weights
 from gputree.estimators.base import TreeModel
 from gputree.estimators.docstrings import document
-from gputree.estimators.parameters import check_parameter, is_whole
+from gputree.estimators.parameters import PARAMETERS, is_whole
 from gputree.estimators.seeds import draw_seeds
 from gputree.estimators.tasks import Classifier, Regressor
 from gputree.fitted import Fitted
 from gputree.kernels.table import Array
 
 if TYPE_CHECKING:
-    from gputree.model.view import TreeView
+    from gputree.estimators.routing_view import RoutingView
 
 
 @dataclasses.dataclass(eq=False, repr=False, kw_only=True)
@@ -27,12 +27,12 @@ class SingleTree(TreeModel):
     splitter: str = "best"
 
     @property
-    def tree_(self) -> "TreeView":
+    def tree_(self) -> "RoutingView":
         """The nodes, as scikit-learn's arrays."""
-        from gputree.model.view import TreeView
+        from gputree.estimators.routing_view import RoutingView
 
         if "_views" not in vars(self):
-            self._views = TreeView(self._forest)
+            self._views = RoutingView(self)
         return self._views
 
     def get_depth(self) -> int:
@@ -75,7 +75,7 @@ class SingleTree(TreeModel):
         if held_out == (ccp_alpha is not None) or (X is None) != (y is None):
             raise ValueError("prune takes either held-out X and y, or ccp_alpha=..., not both.")
         if ccp_alpha is not None:
-            check_parameter("ccp_alpha", ccp_alpha, "prune")
+            PARAMETERS["ccp_alpha"].check("ccp_alpha", ccp_alpha, "prune")
             forest = prune_cost_complexity(fitted.forest, ccp_alpha)
             pruned.ccp_alpha = max(self.ccp_alpha, ccp_alpha)
         else:

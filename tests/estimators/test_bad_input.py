@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
+from sklearn.utils._param_validation import InvalidParameterError
 
 import gputree as gt
 from gputree.estimators import base
@@ -105,6 +106,21 @@ def test_bad_data(model, arguments, message):
 def test_bad_parameters(model, name, value):
     with pytest.raises(ValueError, match=name):
         model.set_params(**{name: value}).fit(X, y)
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        gt.RandomForestRegressor(max_depth=0),
+        gt.RandomForestRegressor(criterion="gini"),
+        gt.DecisionTreeClassifier(criterion=["gini"]),
+        gt.DecisionTreeClassifier(class_weight="balanced_subsample"),
+    ],
+    ids=str,
+)
+def test_a_value_that_no_table_would_suit_is_scikit_learn_s_error(estimator):
+    with pytest.raises(InvalidParameterError, match=f"parameter of {type(estimator).__name__}"):
+        estimator.fit(X, y)
 
 
 @pytest.mark.parametrize(
