@@ -22,6 +22,10 @@ def variants(job):
     yield job._replace(table="text and gaps"), SKLEARN
     yield job._replace(options=(("criterion", "entropy"),)), SKLEARN
     yield job._replace(options=(("oob_score", True),)), INTELEX
+    yield (
+        job._replace(options=(("monotonic_cst", (1, -1, 1) + (0,) * (job.features - 3)),)),
+        SKLEARN,
+    )
     yield job._replace(rows=job.rows // 4, features=1000), INTELEX
     yield job._replace(classes=100), INTELEX
     yield job._replace(kind="extra trees"), INTELEX

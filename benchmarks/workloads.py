@@ -55,7 +55,7 @@ class Job(NamedTuple):
             f"{self.classes} classes" if self.classes else "regression",
             f"depth {self.depth}" if self.depth else "full depth",
             self.table,
-            *(f"{name}={value}" for name, value in self.options),
+            *(name if type(value) is tuple else f"{name}={value}" for name, value in self.options),
         ]
         return ", ".join(filter(None, words))
 

@@ -84,6 +84,8 @@ class Rules(NamedTuple):
     min_leaf: int
     min_weight_fraction: float
     min_decrease: float  # splits that surely decrease the impurity by less need not be made
+    monotone: bool  # whether any feature is constrained; see `bands`
+    directions: Array  # int8 (features), if so: 1 where values rise with it, -1 where they fall
 
 
 class Lists(NamedTuple):

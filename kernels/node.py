@@ -15,11 +15,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputree.kernels import rng, routing, team
+from gputree.kernels import bands, rng, routing, team
 from gputree.kernels.columns.placing import between
 from gputree.kernels.columns.values import bounds_of, code_at, is_grouped, raw_value
 from gputree.kernels.criteria import registry
-from gputree.kernels.finders.candidates import NO_SCORE, UNDECIDED, UNPLACED, Split
+from gputree.kernels.finders.candidates import REFUSED, UNDECIDED, UNPLACED, Split
 from gputree.kernels.floats import bits_of, from_ordinal, mul
 from gputree.kernels.jit.pointers import at
 from gputree.kernels.jit.portable import portable
@@ -32,7 +32,8 @@ from gputree.kernels.work import Node, Work
 
 # Its entries are START to STOP. For a split that is `UNPLACED`, BELOW is the ordinal of the
 # greatest value on the left, and ABOVE that of the greatest negated value on the right.
-START, STOP, KEY, TREE, STATE, BELOW, ABOVE, NODE_FIELDS = range(8)
+START, STOP, KEY, TREE, STATE, BELOW, ABOVE, BAND = range(8)
+NODE_FIELDS = BAND + bands.BAND_FIELDS
 CLOSED, OPEN, UNSORTED, SPLIT = range(4)  # a leaf; to be searched; the same, by sorting; a split
 
 
@@ -76,6 +77,8 @@ def describe(job: Job, fields: Array, depth: int, totals: Totals, out: Nodes, in
     summing.record(job, totals.scalings, totals.sums, out, index)
     if depth == 0:
         totals.tree_weights[fields[TREE]] = summing.real_total(job, totals.scalings, totals.sums)
+    if rules.monotone:
+        bands.describe(job, at(fields, BAND), depth == 0, totals.scalings, totals.sums)
     is_open = depth < rules.max_depth and n >= rules.min_split
     is_open = is_open and not summing.is_pure(job, totals.scalings, totals.sums)
     if is_open and rules.min_decrease > 0:
@@ -132,6 +135,7 @@ def open_node(
         weights=weights_of(job, fields),
         scaling=scaling,
         sums=sums,
+        band=at(fields, BAND),
         weight=weight,
         min_weight=_min_weight(job, totals.tree_weights[fields[TREE]], scaling, weight),
         n_present=np.int32(n_present),
@@ -150,12 +154,10 @@ def judge(job: Job, node: Node, fields: Array, totals: Totals, split: Split) -> 
     Only a split that is surely under `min_decrease` closes it; `growth.limits` has the last word.
     """
     criterion = job.rules.criterion
-    if split.score == NO_SCORE:  # bins may have hidden the only splits that it has
+    if split.score <= REFUSED:  # bins may have hidden the only splits that it has
         return UNSORTED if job.bins.any_coarse and not (node.small or node.sorting) else CLOSED
-    unknown = registry.borrows_impurity(criterion) or is_grouped(
-        job.bins, routing.feature_of(split.link)
-    )
-    if job.rules.min_decrease == 0 or unknown:
+    is_discounted = is_grouped(job.bins, routing.feature_of(split.link))
+    if job.rules.min_decrease == 0 or is_discounted or registry.borrows_impurity(criterion):
         return SPLIT
     gain = split.score + node.perfect_gain if registry.scores_loss(criterion) else split.score
     decrease = mul(gain / node.perfect_gain + 1e-6, _greatest_decrease(job, fields, totals))
@@ -209,11 +211,15 @@ def record_split(
         out.splits[2 * index] = bits_of(threshold)
     for word in range(set_words if routing.is_by_set(link) else 0):
         out.sets[index * set_words + word] = groups[word]
+    if job.rules.monotone:
+        fields[BAND + bands.RISE] = job.rules.directions[routing.feature_of(link)]
 
 
 @portable
-def write_child(fields: Array, n_left: int, side: int, child: Array) -> None:
+def write_child(job: Job, fields: Array, n_left: int, side: int, child: Array) -> None:
     """`side` is 0 for the left child and 1 for the right. A child may take its parent's fields."""
     middle = fields[START] + n_left
     child[START], child[STOP] = (middle, fields[STOP]) if side else (fields[START], middle)
     child[KEY], child[TREE] = rng.derive(fields[KEY], rng.LEFT + side), fields[TREE]
+    if job.rules.monotone:
+        bands.hand_down(at(fields, BAND), side, at(child, BAND))

@@ -20,6 +20,7 @@ _PLAIN = {
     "rules.min_leaf": 1,
     "rules.min_weight_fraction": 0.0,
     "rules.min_decrease": 0.0,
+    "rules.monotone": False,
 }
 _CLASSES = {
     **_PLAIN,
@@ -35,18 +36,33 @@ _MEAN = {
     "channels.long": True,
     "channels.n_terms": 2,
 }
-PROFILES: list[dict[str, Any]] = [
-    {**_CLASSES, "channels.n_values": 2, "channels.width": 2},
+_TWO_CLASSES = {**_CLASSES, "channels.n_values": 2, "channels.width": 2}
+_ONE_MEAN = {**_MEAN, "channels.n_values": 1, "channels.width": 2}
+_MONOTONE = {"rules.monotone": True, "targets.n_outputs": 1}
+_PLAIN_PROFILES = [
+    _TWO_CLASSES,
     _CLASSES,
-    {**_MEAN, "channels.n_values": 1, "channels.width": 2},
-    {"rules.random": False},
-    {"rules.random": True},
+    _ONE_MEAN,
+    _TWO_CLASSES | _MONOTONE,
+    _ONE_MEAN | _MONOTONE,
 ]
-GENERAL = len(PROFILES) - 2  # and the one after it
+# Constraints cost registers, which their one mean or two classes give back.
+_GENERAL_PROFILES = [
+    {"rules.random": random, **known}
+    for known in (
+        {"rules.monotone": False},
+        {**_MONOTONE, "targets.regression": False, "channels.n_values": 2},
+        {**_MONOTONE, "targets.regression": True, "channels.n_values": 1},
+    )
+    for random in (False, True)
+]
+PROFILES: list[dict[str, Any]] = [*_PLAIN_PROFILES, *_GENERAL_PROFILES]
+GENERAL = len(_PLAIN_PROFILES)  # the first of them
 assume = assumption(PROFILES)
-_TESTS = [(attrgetter(*known), tuple(known.values())) for known in PROFILES[:GENERAL]]
+_TESTS = [(attrgetter(*known), tuple(known.values())) for known in PROFILES]
 
 
-def profile_of(job: Job) -> int:
-    plain = (number for number, (read, constants) in enumerate(_TESTS) if read(job) == constants)
-    return next(plain, GENERAL + job.rules.random)
+def profile_of(job: Job, first: int = 0) -> int:
+    """The first that fits, from `first` on."""
+    tests = enumerate(_TESTS[first:], first)
+    return next(number for number, (read, constants) in tests if read(job) == constants)

@@ -11,7 +11,7 @@ from gputree.kernels import rng
 from gputree.kernels.columns import fine, histograms
 from gputree.kernels.columns.values import is_grouped
 from gputree.kernels.finders import random, sets, sorted, thresholds
-from gputree.kernels.finders.candidates import NO_SCORE, Candidate, Split, offer, settle
+from gputree.kernels.finders.candidates import NO_SCORE, REFUSED, Candidate, Split, offer, settle
 from gputree.kernels.jit.portable import per_backend, portable, portable_call
 from gputree.kernels.job import COARSE, Job
 from gputree.kernels.table import Array
@@ -34,7 +34,7 @@ def part_slots(job: Job, part: int, n_parts: int) -> tuple[int, int]:
 def _is_unbeatable(job: Job, node: Node, work: Work, score: float) -> bool:
     """Whether later slots could at best tie: two rows part in one way, and so do pure children."""
     if node.n == 2 and job.bins.set_words == 0:
-        return score > NO_SCORE
+        return score > REFUSED
     if job.channels.long or not node.paired:
         return False
     return score == node.sums[work.present[0]] * node.sums[work.present[1]]

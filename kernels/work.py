@@ -18,6 +18,7 @@ class Node(NamedTuple):
     weights: Array  # its tree's
     scaling: Array
     sums: Array
+    band: Array  # see `bands`
     weight: int
     min_weight: int  # of a child
     n_present: int  # value channels that vary here; see `Work.present`

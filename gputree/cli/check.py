@@ -11,6 +11,7 @@ from gputree.backends import choose_backend, to_host
 from gputree.synthetic import make_table
 
 _FOREST: dict[str, Any] = {"n_estimators": 2, "max_depth": 9}
+_RISE_AND_FALL = (1, -1, 1, -1, 0, 0, 0)
 
 
 class Case(NamedTuple):
@@ -38,6 +39,7 @@ CASES = (
     Case("32 bins, seen more finely", _Regressor(max_bins=32, max_depth=7), features=1),
     Case("forest", gt.RandomForestClassifier(**_FOREST, oob_score=True), 3, ("text", "gaps")),
     Case("extra trees", gt.ExtraTreesRegressor(**_FOREST), traits=("text", "gaps")),
+    Case("monotonic", _Regressor(max_depth=6, monotonic_cst=_RISE_AND_FALL), traits=("gaps",)),
     Case("a table that is copied in pieces", _Classifier(max_depth=1), 2, (), 40_000, 28),
 )
 

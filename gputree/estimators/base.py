@@ -30,6 +30,7 @@ from gputree.data.encoding import encode_table, learn_table
 from gputree.data.schema import Schema
 from gputree.data.weights import read_weights
 from gputree.estimators.attributes import ModelAttributes
+from gputree.estimators.constraints import read_directions
 from gputree.estimators.parameters import check_parameters, make_recipe
 from gputree.fitted import Fitted
 from gputree.growth.builder import grow_forest
@@ -71,7 +72,7 @@ class TreeModel(ModelAttributes, MultiOutputMixin, BaseEstimator):
     max_leaf_nodes: int | None = None
     min_impurity_decrease: float = 0.0
     ccp_alpha: float = 0.0
-    monotonic_cst: None = None
+    monotonic_cst: Any = None
     categorical_features: Any = "auto"
     random_state: Any = None
     max_bins: int | None = 256
@@ -142,7 +143,10 @@ class TreeModel(ModelAttributes, MultiOutputMixin, BaseEstimator):
         examples = Examples(
             table, categories, targets, tuple(map(len, classes)), weights, schema.timed
         )
-        recipe = self._recipe(examples, earlier)
+        directions = read_directions(self.monotonic_cst, schema, targets.shape[1])
+        if earlier is not None and not earlier.forest.has_directions(directions):
+            raise ValueError("warm_start needs the monotonic_cst of the first fit.")
+        recipe = self._recipe(examples, earlier)._replace(directions=directions)
         return Plan(examples, recipe, self._new_seeds(earlier), schema, container, earlier)
 
     def _grow(

@@ -45,8 +45,8 @@ class Ensemble(ForestAttributes, TreeModel, Generic[Tree]):
         fitted, members = self._fitted, [tree._fitted for tree in trees]
         if not members or not all(_compatible(member, fitted) for member in members):
             raise ValueError(
-                "estimators_ takes one or more trees with the forest's columns, levels, classes "
-                "and criterion."
+                "estimators_ takes one or more trees with the forest's columns, levels, classes, "
+                "criterion and monotonic_cst."
             )
         self._restore(
             fitted._replace(
@@ -253,5 +253,7 @@ def _compatible(tree: Fitted, forest: Fitted) -> bool:
     """Whether the tree is some forest's member, and reads and answers as this forest does."""
     shapes = [(CRITERIA[f.forest.criterion], f.forest.n_outputs) for f in (tree, forest)]
     if shapes[0] != shapes[1] or not tree.samplings:
+        return False
+    if not tree.forest.has_directions(forest.forest.directions):
         return False
     return tree.schema is forest.schema or tree.schema.matches(forest.schema)

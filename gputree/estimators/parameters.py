@@ -67,6 +67,13 @@ def _class_weights(value: Any) -> bool:
     )
 
 
+def _directions(value: Any) -> bool:
+    if isinstance(value, Mapping):
+        return all(map(_instance(str), value)) and _directions(list(value.values()))
+    listed = np.asarray(value, object)
+    return listed.ndim == 1 and all(isinstance(v, Real) and v in (-1, 0, 1) for v in listed)
+
+
 _flag = _instance(bool, np.bool_)
 
 PARAMETERS = {
@@ -123,9 +130,10 @@ PARAMETERS = {
         '"balanced_subsample", for forests, does so within each bootstrap.',
     ),
     "monotonic_cst": Parameter(
-        lambda value: value is None,
-        "None (monotonic constraints are not supported yet)",
-        "Present so that scikit-learn's parameters can be passed on.",
+        _optional(_directions),
+        "a list of -1, 0 or 1 for each column, a dict of those by column name, or None",
+        "Whether the prediction may only fall (-1) or rise (1) as a column rises. For one output; "
+        "of two classes, it binds the second's share.",
     ),
     "categorical_features": Parameter(
         _optional(_either(_one_of("auto", "from_dtype"), lambda value: np.ndim(value) == 1)),

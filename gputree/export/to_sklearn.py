@@ -1,6 +1,7 @@
 """A fitted model as a real scikit-learn estimator, which rounds its input to float32."""
 
 import copy
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -137,6 +138,8 @@ def _twin(estimator: Any) -> Any:
         setattr(twin, name, copy.deepcopy(getattr(estimator, name)))
     criterion = estimator._forest.criterion
     twin.criterion = criterion if criterion in _THEIR_CRITERIA else type(twin)().criterion
+    if isinstance(twin.monotonic_cst, Mapping):  # their trees take no names
+        twin.monotonic_cst = copy.copy(estimator._forest.directions)
     if isinstance(twin.random_state, np.random.Generator):
         twin.random_state = None
     vars(twin).update(dict.fromkeys(_NO_CATEGORIES))

@@ -111,4 +111,5 @@ def _grow_batch(
     )
     stats = stats_of(backend, job, nodes, examples.n_classes)
     shape = recipe.criterion, job.bins.n_features, examples.n_classes
-    return Forest(*shape, offsets, nodes.splits, nodes.rows, stats, nodes.sets)
+    arrays = offsets, nodes.splits, nodes.rows, stats, nodes.sets
+    return Forest(*shape, *arrays, directions=recipe.directions)

@@ -44,3 +44,4 @@ class Recipe(NamedTuple):
     # examples' weights are the odds of being drawn and nothing more.
     draws: int | None = None
     balance_draws: bool = False  # class_weight="balanced_subsample"
+    directions: np.ndarray | None = None  # monotonic_cst, as `Forest.directions`

@@ -16,6 +16,7 @@ from gputree.kernels.table import MAX_ROWS, Array
 from gputree.kernels.trees import empty_lists
 
 _NOTHING = np.empty((0, 0))
+_FREE = np.empty(0, np.int8)
 _LOOKUP_BYTES = 32 << 10  # set aside for a criterion's
 
 
@@ -78,6 +79,8 @@ def _rules(backend: Backend, recipe: Recipe, n_features: int) -> Rules:
         min_leaf=int(min(recipe.min_samples_leaf, MAX_ROWS)),
         min_weight_fraction=float(recipe.min_weight_fraction_leaf),
         min_decrease=float(recipe.min_impurity_decrease),
+        monotone=recipe.directions is not None,
+        directions=backend.xp.asarray(_FREE if recipe.directions is None else recipe.directions),
     )
 
 

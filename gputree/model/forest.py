@@ -14,7 +14,7 @@ import numpy as np
 from gputree.kernels import routing
 from gputree.kernels.cpu.threads import Threads
 from gputree.kernels.host_memory import check_room, check_room_for_trees
-from gputree.model import links
+from gputree.model import clipping, links
 from gputree.model.stats import Answers, Stats, ValueTable, stacked
 
 _SHAPE = ("splits", "rows", "sets")
@@ -32,8 +32,11 @@ class Forest:
     # uint32 (nodes, words): bit g sends group g left at a categorical split. A group beyond the
     # last word goes where missing values go. No words where no feature is categorical.
     sets: np.ndarray
-    # What the nodes predict, where that is not their shares or means: medians, or clipped values.
+    # What the nodes predict, where that is not their shares or means, such as medians.
     reported: ValueTable | None = None
+    # int8 (features): 1 where values must rise with the feature, -1 where they must fall. None
+    # without constraints. `stats` stay those of the rows, and `answers` obey.
+    directions: np.ndarray | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
@@ -83,9 +86,17 @@ class Forest:
     def missing_left(self) -> np.ndarray:
         return routing.sends_missing_left(self.splits[:, 1])
 
-    @property
+    @cached_property
     def answers(self) -> Answers:
-        return self.reported or self.stats
+        """What the nodes predict."""
+        own = self.reported or self.stats
+        if self.directions is None:
+            return own
+        values = own.values(self.splits, np.arange(len(self.splits)))[:, -1]
+        values = clipping.clipped(self.splits, values, self.directions)
+        return ValueTable(
+            np.column_stack([1 - values, values]) if self.n_classes else values[:, None]
+        )
 
     @property
     def weight(self) -> np.ndarray:
@@ -128,6 +139,10 @@ class Forest:
     def depth(self) -> np.ndarray:
         return links.depths(self.right)
 
+    def has_directions(self, directions: Any) -> bool:
+        own: Any = self.directions
+        return np.array_equal(own, directions)
+
     def trees(self, start: int, stop: int) -> "Forest":
         """Some of the trees, mostly on the same memory."""
         first, last = self.offsets[start], self.offsets[stop]
@@ -153,7 +168,7 @@ class Forest:
 
 
 def join(forests: Sequence[Forest], each: Callable[..., None] | None = None) -> Forest:
-    """The trees of forests that share their features, classes and groups, in order.
+    """The trees of forests that share their features, classes, groups and directions, in order.
 
     A backend's `each` shares out the copying.
     """

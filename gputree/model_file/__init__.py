@@ -16,12 +16,12 @@ from gputree.fitted import Fitted
 from gputree.model_file.checks import require
 from gputree.model_file.literals import from_bytes, to_bytes
 from gputree.model_file.nodes import pack_nodes, unpack_nodes
-from gputree.model_file.state import pack_state, unpack_state
+from gputree.model_file.state import pack_state, unpack_state, with_directions
 from gputree.version import __version__
 
 VERSION = 2
 # The names in a file's `requires` that this reader understands.
-UNDERSTOOD: frozenset[str] = frozenset()
+UNDERSTOOD: frozenset[str] = frozenset({"directions"})
 # What a description that is wrong, under a checksum that is right, can raise.
 _MALFORMED = (ValueError, TypeError, LookupError, ArithmeticError, AttributeError, RecursionError)
 
@@ -87,7 +87,15 @@ def _checksum(metadata: Mapping[str, str], arrays: Mapping[str, np.ndarray]) -> 
 def _pack(contents: Contents) -> dict[str, np.ndarray]:
     shape, nodes = pack_nodes(contents.fitted.forest)
     state, arrays = pack_state(contents.fitted)
-    description = {"estimator": contents.estimator, "requires": [], "forest": shape, "fit": state}
+    if (directions := contents.fitted.forest.directions) is not None:
+        shape["directions"] = directions.tolist()
+    required = sorted(UNDERSTOOD & shape.keys())
+    description = {
+        "estimator": contents.estimator,
+        "requires": required,
+        "forest": shape,
+        "fit": state,
+    }
     arrays["parameters"] = to_bytes(contents.parameters)
     arrays["description"] = np.frombuffer(json.dumps(description).encode(), np.uint8)
     return arrays | nodes
@@ -102,5 +110,7 @@ def _unpack(arrays: Mapping[str, np.ndarray]) -> Contents:
         "have. A newer file needs a newer gputree",
     )
     forest = unpack_nodes(description["forest"], arrays)
+    if (directions := description["forest"].get("directions")) is not None:
+        forest = with_directions(forest, directions)
     fitted = unpack_state(forest, description["fit"], arrays)
     return Contents(description["estimator"], from_bytes(arrays["parameters"]), fitted)

@@ -1,5 +1,6 @@
 """What a fit leaves beside its trees, in its stored form."""
 
+import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
@@ -66,6 +67,16 @@ def unpack_state(
     )
     fitted = Fitted(forest, schema, backend, max_features, seeds, samplings)
     return _with_out_of_bag(fitted, arrays) if "oob_values" in arrays else fitted
+
+
+def with_directions(forest: Forest, directions: list[int]) -> Forest:
+    require(
+        len(directions) == forest.n_features
+        and set(directions) <= {-1, 0, 1}
+        and (forest.n_outputs, forest.n_classes) in ((1, ()), (1, (2,))),
+        "its monotonic constraints do not match its trees",
+    )
+    return dataclasses.replace(forest, directions=np.array(directions, np.int8))
 
 
 def _checked(run: Sampling) -> Sampling:

@@ -63,8 +63,8 @@ def _stack_children(
 ) -> None:
     """The right child takes its parent's place, and the left goes above it: that gives preorder."""
     left, right, place = at(top, STACK_FIELDS), top, top[KEPT]
-    node.write_child(top, n_left, 0, left)
-    node.write_child(top, n_left, 1, right)
+    node.write_child(job, top, n_left, 0, left)
+    node.write_child(job, top, n_left, 1, right)
     left[DEPTH] = right[DEPTH] = top[DEPTH] + 1
     left[PARENT], right[PARENT] = -1, index
     if left[DEPTH] >= job.rules.max_depth:  # the children will not be searched

@@ -52,7 +52,7 @@ def partition_large(
         node.record_split(job, fields, split, groups, n_left, out, index)
         for side in range(2):
             child = at(large.children, (2 * index + side) * NODE_FIELDS)
-            node.write_child(fields, n_left, side, child)
+            node.write_child(job, fields, n_left, side, child)
     elif lists_classes(job):
         totals = node.totals_of(job, large.totals, index)
         list_leaf(job, totals.scalings, totals.sums, out, index)

@@ -4,7 +4,7 @@ from gputree.kernels import node, search
 from gputree.kernels.cpu import rank, sorting  # noqa: F401 (they supply `columns.histograms`)
 from gputree.kernels.cpu.count import stored_of
 from gputree.kernels.cpu.layout import LargeNodes
-from gputree.kernels.finders.candidates import NO_SCORE, Split, best_of, write_split
+from gputree.kernels.finders.candidates import NO_SCORE, Split, best_of, no_split, write_split
 from gputree.kernels.jit.pointers import at
 from gputree.kernels.jit.portable import for_cpu, on_cpu
 from gputree.kernels.job import Job
@@ -40,7 +40,7 @@ def decide(
         fields[STATE] = node.judge(job, opened, fields, totals, split)
         if fields[STATE] != UNSORTED:
             return split
-        sorts, first = True, 0
+        sorts, first, split = True, 0, no_split()
 
 
 @on_cpu

@@ -15,7 +15,7 @@ from gputree.kernels.cuda.warp import WARP
 from gputree.kernels.finders.candidates import SPLIT_FIELDS, Splits
 from gputree.kernels.node import KEY, START, STOP, TREE, Totals
 from gputree.kernels.objectives.sums import sums_size
-from gputree.kernels.profiles import GENERAL
+from gputree.kernels.profiles import GENERAL, profile_of
 from gputree.kernels.table import Array
 from gputree.kernels.trees import empty_nodes, lists_classes, record_bytes
 
@@ -137,10 +137,11 @@ class CudaFrontier:
         sorting = cp.empty(4 * sorted_rows * n_parts, np.int64)
         memory = Bound(search.Memory(batch.at_once, sorting, batch.spill))
         cursors = cp.zeros(search.N_CURSORS, np.int64)
-        profile = GENERAL + job.rules.random if sorted_rows else batch.profile
+        profile = profile_of(job, GENERAL) if sorted_rows else batch.profile
         registers = TUNING.general_registers
         if profile < GENERAL:
-            registers = TUNING.pair_registers if job.channels.width == 2 else TUNING.class_registers
+            lean = job.channels.width == 2 and not job.rules.monotone
+            registers = TUNING.pair_registers if lean else TUNING.class_registers
         kernel = search.kernel_for(profile, batch.spills, sorted_rows > 0, registers)
         for chooses in (False, True) if n_parts > 1 else (True,):
             n_tasks = n if chooses else n * n_parts

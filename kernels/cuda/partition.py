@@ -75,7 +75,7 @@ def branch(
     parents[pair] = index
     subtracts = sizes.subtracts and max(n_left, n_right) > sizes.large
     for side in range(2):
-        node.write_child(fields, n_left, side, fields_of(below, 2 * pair + side))
+        node.write_child(job, fields, n_left, side, fields_of(below, 2 * pair + side))
         stored = subtracts or (n_right if side else n_left) > sizes.large
         donor = fields[STORED] if subtracts and side == (n_right > n_left) else -1
         layout.enqueue(below, sizes, 2 * pair + side, stored, donor)

@@ -14,6 +14,9 @@ from gputree.kernels.job import Bins
 from gputree.kernels.table import Array
 
 NO_SCORE = -np.inf
+# Of a constrained feature whose boundaries are all barred. It is no split, but as in scikit-learn
+# it uses up its slot, so the node draws no further features.
+REFUSED = float(np.finfo(np.float64).min)
 # Flags in a link's distance field. The node had no missing value, so they will join the larger
 # child; the threshold is a fine cell's edge, and will move between the values either side of it.
 UNDECIDED, UNPLACED = 1, 2

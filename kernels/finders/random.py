@@ -43,7 +43,7 @@ def find(
     threshold = fine.last_cut(work)
     if not histogram.is_fine and histogram.count > 1:
         threshold = _cut_bins(job.bins, node.key, work.cells, histogram.count, feature)
-    score, last, missing_left = scan_in_order(job, node, work, histogram)
+    score, last, missing_left = scan_in_order(job, node, work, histogram, feature)
     if not score > best.split.score:
         return best
     link = threshold_link(feature, missing_left, histogram.has_gap)

@@ -11,7 +11,8 @@ from gputree.kernels.columns.histograms import cell_weight
 from gputree.kernels.criteria import registry
 from gputree.kernels.criteria.criterion import Boundary, is_dense
 from gputree.kernels.criteria.quadratic import contrast
-from gputree.kernels.finders.candidates import NO_SCORE
+from gputree.kernels.finders import monotone
+from gputree.kernels.finders.candidates import NO_SCORE, REFUSED
 from gputree.kernels.floats import mul
 from gputree.kernels.jit.hints import choose
 from gputree.kernels.jit.pointers import at
@@ -97,18 +98,32 @@ def _scan_channels(
 
 @portable
 def scan(
-    job: Job, node: Node, work: Work, sums: Array, cells: Array, count: int, gap_first: bool
+    job: Job,
+    node: Node,
+    work: Work,
+    feature: int,
+    sums: Array,
+    cells: Array,
+    count: int,
+    gap_first: bool,
 ) -> tuple[float, int]:
     """The best score and its position in `cells`; the first, where scores tie."""
+    if monotone.is_constrained(job, feature):
+        monotone.bar(job, node, feature, sums, cells, count, gap_first)
     if node.paired:
         best, position = _scan_pairs(job, node, work, sums, cells, count, gap_first)
     else:
         best, position = _scan_channels(job, node, work, sums, cells, count, gap_first)
+    if monotone.is_constrained(job, feature):
+        monotone.unbar(cells, count)
+        best = max(best, REFUSED)
     return team.winner(best, position)
 
 
 @portable
-def scan_in_order(job: Job, node: Node, work: Work, histogram: Histogram) -> tuple[float, int, int]:
+def scan_in_order(
+    job: Job, node: Node, work: Work, histogram: Histogram, feature: int
+) -> tuple[float, int, int]:
     """The best boundary of ordered cells: its score, its position, and 1 if gaps go left of it.
 
     The last position parts the values from the gaps. Where scores tie, gaps go right.
@@ -116,7 +131,7 @@ def scan_in_order(job: Job, node: Node, work: Work, histogram: Histogram) -> tup
     best, position, missing_left = NO_SCORE, 0, 0
     for side in range(1 + histogram.has_gap):
         count = histogram.count + histogram.has_gap - 1 - side
-        score, last = scan(job, node, work, histogram.sums, work.cells, count, side > 0)
+        score, last = scan(job, node, work, feature, histogram.sums, work.cells, count, side > 0)
         if score > best:
             best, position, missing_left = score, last, side
     return best, position, missing_left

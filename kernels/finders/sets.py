@@ -131,7 +131,7 @@ def find(
             continue
         previous = leader
         _arrange(job, node, work, sums, count, feature, np.int64(leader))
-        score, last = scan(job, node, work, sums, work.arranged, count, False)
+        score, last = scan(job, node, work, feature, sums, work.arranged, count, False)
         if score - penalty > best.split.score:
             missing_left = _write_set(job, node, work, sums, count, feature, last, out_set)
             link = routing.make_link(feature, 1, np.int64(missing_left))

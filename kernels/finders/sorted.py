@@ -9,7 +9,8 @@ from gputree.kernels import team
 from gputree.kernels.columns import histograms
 from gputree.kernels.columns.placing import between
 from gputree.kernels.columns.values import NO_VALUE
-from gputree.kernels.finders.candidates import NO_SCORE, Candidate, offer, threshold_link
+from gputree.kernels.finders import monotone
+from gputree.kernels.finders.candidates import NO_SCORE, REFUSED, Candidate, offer, threshold_link
 from gputree.kernels.finders.scan import BARRED, scan
 from gputree.kernels.finders.sets import penalty_of_order
 from gputree.kernels.floats import from_ordinal
@@ -23,6 +24,8 @@ PAGE = MISSING
 @portable_call
 def find(job: Job, node: Node, work: Work, feature: int, best: Candidate) -> Candidate:
     """The better of `best` and this feature's candidate."""
+    if monotone.bins_have_judged(job, node, feature):
+        return best if best.split.score > NO_SCORE else offer(REFUSED, np.nan, 0)
     ordinals, entries = histograms.sort_entries(job, node, work, feature)
     if ordinals[0] == ordinals[node.n - 1]:
         return best
@@ -44,7 +47,9 @@ def find(job: Job, node: Node, work: Work, feature: int, best: Candidate) -> Can
             if team.lane() == 0:
                 work.cells[count] = MISSING
             team.sync()
-            score, position = scan(job, node, work, work.histograms, work.cells, count, True)
+            score, position = scan(
+                job, node, work, feature, work.histograms, work.cells, count, True
+            )
             if score > found:
                 found, last, missing_left = score, first + position, side
             passed, passed_stop = first, first + count

@@ -19,7 +19,7 @@ def find(
     job: Job, node: Node, work: Work, histogram: Histogram, feature: int, best: Candidate
 ) -> Candidate:
     """The better of `best` and this feature's candidate."""
-    score, last, missing_left = scan_in_order(job, node, work, histogram)
+    score, last, missing_left = scan_in_order(job, node, work, histogram, feature)
     score -= penalty_of_order(job, node, feature)
     if not score > best.split.score:
         return best

@@ -88,13 +88,17 @@ def impurity(job: Job, scaling: Array, sums: Array) -> float:
 
 
 @portable
+def mean(job: Job, scaling: Array, sums: Array, output: int) -> float:
+    whole = mul(np.float64(sums[job.targets.n_outputs]), job.targets.unit)
+    return centre_of(scaling, output) + sums[output] / whole / scale_of(scaling, output)
+
+
+@portable
 def record(job: Job, scaling: Array, sums: Array, out: Nodes, index: int) -> None:
     """The weight, the impurity, and each output's mean."""
     n_outputs = job.targets.n_outputs
     first = index * (n_outputs + 2)
     out.stats[first] = real_weight(job.weights, scaling, sums[n_outputs])
     out.stats[first + 1] = impurity(job, scaling, sums)
-    whole = mul(np.float64(sums[n_outputs]), job.targets.unit)
     for output in range(n_outputs):
-        offset = sums[output] / whole / scale_of(scaling, output)
-        out.stats[first + 2 + output] = centre_of(scaling, output) + offset
+        out.stats[first + 2 + output] = mean(job, scaling, sums, output)

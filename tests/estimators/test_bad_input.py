@@ -100,7 +100,13 @@ def test_bad_data(model, arguments, message):
         ("categorical_features", ["a"]),
         ("categorical_features", [True]),
         ("categorical_features", [0.5]),
-        ("monotonic_cst", [1, 0]),
+        ("monotonic_cst", [1]),
+        ("monotonic_cst", [2, 0]),
+        ("monotonic_cst", [0.5, 0]),
+        ("monotonic_cst", [[1], 0]),
+        ("monotonic_cst", 1),
+        ("monotonic_cst", {"a": 1}),
+        ("monotonic_cst", {0: 1}),
     ],
 )
 def test_bad_parameters(model, name, value):
@@ -127,7 +133,9 @@ def test_a_value_that_no_table_would_suit_is_scikit_learn_s_error(estimator):
     ("estimator", "target", "message"),
     [
         (gt.DecisionTreeRegressor(criterion="absolute_error"), y, "not supported yet"),
-        (gt.DecisionTreeRegressor(monotonic_cst=[1, 0]), y, "not supported yet"),
+        (gt.DecisionTreeRegressor(monotonic_cst=[1, 0]), np.c_[y, y], "needs one output"),
+        (gt.DecisionTreeClassifier(monotonic_cst=[1, 0]), [*"aabbcc"], "or two classes"),
+        (gt.DecisionTreeRegressor(monotonic_cst=[1, 0], categorical_features=[0]), y, "no order"),
         (gt.DecisionTreeRegressor(criterion="poisson"), y - 1, "negative"),
         (gt.DecisionTreeRegressor(criterion="poisson"), y * 0, "positive"),
         (gt.DecisionTreeRegressor(), [*"aabbcc"], "holds text"),

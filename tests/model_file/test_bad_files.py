@@ -94,6 +94,13 @@ def test_parts_that_are_not_required_are_ignored(path):
     assert_same_arrays(gt.load(path), gt.load(VERSION_2))
 
 
+@pytest.mark.parametrize("directions", [[1], [2, 0], [0.5, 0], "up"], ids=str)
+def test_made_up_constraints_are_refused(directions):
+    forest = gt.DecisionTreeRegressor().fit([[0, 0], [1, 1]], [0.0, 1.0])._forest
+    with pytest.raises(ValueError, match="monotonic constraints"):
+        model_file.state.with_directions(forest, directions)
+
+
 def test_whatever_loads_is_whole_trees(path):
     rng, outcomes = np.random.default_rng(0), set()
 
