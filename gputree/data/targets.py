@@ -94,11 +94,15 @@ def labels_of(numbers: Sequence[Array], classes: Sequence[np.ndarray]) -> Array:
     return xp.stack([xp.asarray(c).take(n) for c, n in zip(classes, numbers, strict=True)], 1)
 
 
+class SparseTargetError(TypeError, ValueError):
+    """scikit-learn's trees raise the one, and its forests the other."""
+
+
 def _outputs(y: Any, n_rows: int) -> list[Vector]:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     if sparse.issparse(y):
-        raise ValueError("A sparse y is not supported: pass y.toarray().")
+        raise SparseTargetError("A sparse y is not supported: pass y.toarray().")
     if (frame := as_frame(y)) is not None:
         shape, outputs = frame.shape, list(frame.iter_columns())
     else:

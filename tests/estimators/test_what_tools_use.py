@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from scipy import sparse
 
 import gputree as gt
 
@@ -34,3 +35,8 @@ def test_a_tree_reads_levels_and_outlives_a_later_fit_and_a_pickle():
 def test_an_unfitted_forest_names_its_kind_of_tree():
     assert type(gt.RandomForestRegressor().estimator) is gt.DecisionTreeRegressor
     assert type(gt.ExtraTreesClassifier().estimator) is gt.ExtraTreeClassifier
+
+
+def test_a_sparse_y_is_also_the_type_error_of_scikit_learn_s_trees():
+    with pytest.raises(TypeError, match="sparse y"):
+        gt.DecisionTreeClassifier().fit([[0], [1]], sparse.csr_array([[0], [1]]))
