@@ -16,7 +16,7 @@ from gputree.alerts import warn
 from gputree.kernels.backend import Backend
 from gputree.kernels.cpu.backend import CpuBackend
 from gputree.kernels.cuda import diagnosis
-from gputree.kernels.table import Array
+from gputree.kernels.table import Array, Table, is_thin
 
 BACKENDS = ("auto", "cuda", "numpy")
 # Cell visits for each CPU thread under which the CPU finishes first; see docs/performance.md. Work
@@ -30,8 +30,11 @@ class BackendUnavailableError(RuntimeError):
     """The backend that was asked for cannot run here."""
 
 
-def fit_work(n_rows: int, max_features: int, n_trees: int) -> float:
-    return float(n_rows) * n_rows.bit_length() * max_features * n_trees
+def fit_work(table: Table, max_features: int, n_trees: int) -> float:
+    """That a GPU could take over. It would visit every zero of a thin table; the CPU does not."""
+    if is_thin(table.n_stored, table.n_rows, table.n_features):
+        return 0.0
+    return float(table.n_rows) * table.n_rows.bit_length() * max_features * n_trees
 
 
 def predict_work(n_rows: int, n_trees: int) -> float:
@@ -128,6 +131,11 @@ def _is_on_gpu(value: Any) -> bool:
     )
 
 
+def is_sparse_on_gpu(value: Any) -> bool:
+    module = sys.modules.get("cupyx.scipy.sparse")
+    return module is not None and bool(module.issparse(value))
+
+
 def _devices() -> ModuleType:
     if problem := diagnosis.cupy_problem():
         raise BackendUnavailableError(f"the input is on a GPU, but {problem}")
@@ -145,6 +153,8 @@ def device_of(X: Any) -> contextlib.AbstractContextManager[Any]:
     """Makes current the GPU that holds an array, or a mapping's first GPU column, if one does."""
     if isinstance(X, Mapping):
         X = next((c for c in X.values() if hasattr(c, "__cuda_array_interface__")), None)
+    elif is_sparse_on_gpu(X):
+        X = X.data
     return _devices().holding(X) if _is_on_gpu(X) else contextlib.nullcontext()
 
 

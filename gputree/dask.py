@@ -143,7 +143,9 @@ class _Job:
 
     @classmethod
     def of(cls, estimator: TreeModel, plan: Plan) -> "_Job":
-        table = Table(tuple(map(to_host, plan.examples.table.blocks)))
+        table = plan.examples.table
+        if table.on_device:
+            table = Table(tuple(map(to_host, table.blocks)))
         examples = plan.examples._replace(table=table)
         return cls(clone(estimator), examples, plan.recipe, gputree.__version__)
 

@@ -81,6 +81,9 @@ class Backend(Protocol):
     def each(self, function: Callable[[Any], None], items: Iterable[Any], work: float) -> None:
         """Call the function on each item; at once, if `work` cell visits in all repay that."""
 
+    def host(self) -> "Backend":
+        """The CPU's backend, with as many threads as this one may use."""
+
     def from_host(self, array: np.ndarray, dtype: Any) -> Array:
         """A contiguous array that kernels can read."""
 

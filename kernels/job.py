@@ -20,7 +20,10 @@ EXACT, GROUPED, COARSE, MANY_LEVELS = range(4)
 
 
 class Bins(NamedTuple):
-    """The binned table, from `growth.binning`. Read it through `columns`."""
+    """The binned table, from `growth.binning`. Read it through `columns`.
+
+    `columns.sparse` says what `raw`, `codes`, `low` and `high` hold for a sparse table.
+    """
 
     raw: Any  # the backend's own handle on the raw table
     n_features: int
@@ -30,6 +33,8 @@ class Bins(NamedTuple):
     high: Array
     width: int  # a power of two; a feature's last bin is the missing one
     kinds: Array  # uint8 (features)
+    skipped: Array  # uint8 (features): on the CPU, the constant ones, if they are most; or empty
+    any_skipped: bool
     any_coarse: bool  # whether any bin holds several values or levels
     few: Array  # uint8 (features): a node that occupies no more bins looks closer; see `fine`
     never_rounded: Array  # uint8 (features): whether it holds dates, or small whole numbers

@@ -7,6 +7,7 @@ a general kernel, so there are few kernels to compile. The source is the same fo
 from operator import attrgetter
 from typing import Any
 
+from gputree.kernels.columns.sparse import is_sparse
 from gputree.kernels.criteria.registry import number_of
 from gputree.kernels.jit.hints import assumption
 from gputree.kernels.job import Job
@@ -14,6 +15,7 @@ from gputree.kernels.job import Job
 _PLAIN = {
     "rules.random": False,
     "bins.set_words": 0,
+    "bins.any_skipped": False,
     "targets.n_outputs": 1,
     "weights.fractional": False,
     "weights.unit": 1.0,
@@ -64,5 +66,7 @@ _TESTS = [(attrgetter(*known), tuple(known.values())) for known in PROFILES]
 
 def profile_of(job: Job, first: int = 0) -> int:
     """The first that fits, from `first` on."""
+    if is_sparse(job.bins):  # its kernels are compiled apart, so they are kept few
+        first = GENERAL
     tests = enumerate(_TESTS[first:], first)
     return next(number for number, (read, constants) in tests if read(job) == constants)

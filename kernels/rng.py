@@ -66,9 +66,24 @@ def shuffles(n_features: int) -> np.ndarray:
     return np.argsort(keys.reshape(-1, n_features), axis=1).astype(np.int32)
 
 
+@functools.lru_cache(maxsize=4)
+def positions(n_features: int) -> np.ndarray:
+    """The inverse of each of the `shuffles`."""
+    inverse = np.empty_like(shuffles(n_features))
+    np.put_along_axis(inverse, shuffles(n_features), np.arange(n_features, dtype=np.int32), 1)
+    return inverse
+
+
 @portable
 def order_of(key: int) -> int:
     return derive(key, ORDER)
+
+
+@portable
+def _parts_of(order: int, n_features: int) -> tuple[int, int, int]:
+    """A node's two shuffles, and the rotation between them."""
+    mask = _n_shuffles(n_features) - 1
+    return (order >> 40) & mask, (order >> 48) & mask, ((order & (2**38 - 1)) * n_features) >> 38
 
 
 @portable
@@ -78,8 +93,15 @@ def drawn_feature(shuffles: Array, n_features: int, order: int, slot: int) -> in
     Two stock shuffles with a rotation between them need no memory for each node, and the rotation
     makes every feature equally likely in every slot.
     """
-    mask = _n_shuffles(n_features) - 1
-    first, second = (order >> 40) & mask, (order >> 48) & mask
-    turned = shuffles[first * n_features + slot] + (((order & (2**38 - 1)) * n_features) >> 38)
+    first, second, rotation = _parts_of(order, n_features)
+    turned = shuffles[first * n_features + slot] + rotation
     turned = turned if turned < n_features else turned - n_features
     return np.int64(shuffles[second * n_features + turned])
+
+
+@portable
+def slot_of(positions: Array, n_features: int, order: int, feature: int) -> int:
+    """The inverse of `drawn_feature`."""
+    first, second, rotation = _parts_of(order, n_features)
+    turned = positions[second * n_features + feature] - rotation
+    return np.int64(positions[first * n_features + turned + (n_features & (turned >> 63))])

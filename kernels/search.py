@@ -23,6 +23,16 @@ def is_cancelled(work: Work) -> bool:
     """Whether the fit was interrupted, so that no result matters."""
 
 
+@per_backend
+def next_slot(
+    job: Job, node: Node, work: Work, slot: int, first: int, stop: int, has_split: bool
+) -> int:
+    """The first slot from `slot` on whose feature may vary in the node, or else `stop`.
+
+    A search asks for its `first` slot first. Once it `has_split`, it needs no later slots.
+    """
+
+
 @portable
 def part_slots(job: Job, part: int, n_parts: int) -> tuple[int, int]:
     """Where several teams search one node, the slots of each. `best_of` merges their splits."""
@@ -107,21 +117,24 @@ def search(job: Job, node: Node, work: Work, first: int, stop: int, out_set: Arr
     """The best split in the slots from `first` to `stop`. Its set, if any, goes to `out_set`."""
     rules, bins, order = job.rules, job.bins, rng.order_of(node.key)
     best = offer(NO_SCORE, np.nan, 0)
-    slot = ready_from = ready_to = np.int32(first)  # 32 bits spare a warp's registers
-    stop = np.int32(stop)
-    while slot < stop and (slot < rules.max_features or best.split.score == NO_SCORE):
+    slot = ready_to = np.int32(first)  # 32 bits spare a warp's registers
+    stop, index = np.int32(stop), np.int32(0)
+    while True:
+        has_split = best.split.score != NO_SCORE
+        slot = np.int32(next_slot(job, node, work, slot, first, stop, has_split))
+        if slot >= stop or (slot >= rules.max_features and has_split):
+            break
         feature = rng.drawn_feature(rules.shuffles, bins.n_features, order, slot)
         grouped = is_grouped(bins, feature)
         unbinned = node.sorting and bins.kinds[feature] >= COARSE
         by_bins = grouped or not (unbinned or (rules.random and node.small))
         if by_bins and slot >= ready_to:
-            ready_from, ready_to = slot, np.int32(_prepare(job, node, work, slot, stop))
+            index, ready_to = np.int32(0), np.int32(_prepare(job, node, work, slot, stop))
         if by_bins or rules.random:
-            index = np.int32(slot - ready_from)
             best = _try_feature(job, node, work, slot, index, feature, by_bins, best, out_set)
         if unbinned and not rules.random and not is_cancelled(work):
             best = sorted.find(job, node, work, feature, best)
         if node.small and not grouped and _is_unbeatable(job, node, work, best.split.score):
             break
-        slot = np.int32(slot + 1)
+        slot, index = np.int32(slot + 1), np.int32(index + 1)
     return settle(bins, best)

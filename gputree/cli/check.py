@@ -4,6 +4,7 @@ import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import clone
 
 import gputree as gt
@@ -18,7 +19,7 @@ class Case(NamedTuple):
     name: str
     estimator: Any
     classes: int | None = None
-    # Of "gaps", "text", "weights", "two outputs" and "on the GPU".
+    # Of "gaps", "text", "weights", "two outputs", "sparse" and "on the GPU".
     traits: tuple[str, ...] = ()
     rows: int = 6000  # enough for stored histograms, and for a sibling's to be subtracted
     features: int = 7
@@ -40,6 +41,7 @@ CASES = (
     Case("forest", gt.RandomForestClassifier(**_FOREST, oob_score=True), 3, ("text", "gaps")),
     Case("extra trees", gt.ExtraTreesRegressor(**_FOREST), traits=("text", "gaps")),
     Case("monotonic", _Regressor(max_depth=6, monotonic_cst=_RISE_AND_FALL), traits=("gaps",)),
+    Case("sparse", gt.RandomForestRegressor(**_FOREST, oob_score=True), None, ("sparse", "gaps")),
     Case("a table that is copied in pieces", _Classifier(max_depth=1), 2, (), 40_000, 28),
 )
 
@@ -74,6 +76,8 @@ def _examples(case: Case) -> tuple[Any, np.ndarray, np.ndarray | None]:
         y = np.abs(np.column_stack([y, X[:, 0]]))
     if "gaps" in case.traits:
         X[rng.random(X.shape) < 0.1] = np.nan
+    if "sparse" in case.traits:
+        X = sparse.csr_array(np.where(rng.random(X.shape) < 0.3, X, 0))
     if "text" not in case.traits:
         return X, y, weights
     columns = list(X.T)

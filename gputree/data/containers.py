@@ -7,12 +7,12 @@ import narwhals as nw
 import numpy as np
 from scipy import sparse
 
-from gputree.backends import as_device_array
+from gputree.backends import as_device_array, is_sparse_on_gpu
 from gputree.data.schema import Schema
+from gputree.data.sparse_rows import dense_column, ordered_rows
 from gputree.kernels.table import MAX_FEATURES, MAX_ROWS, Array
 
 _SMALL_FRAME = 2**16  # cells; below this one copy costs less than a call for each column
-_SMALL_DENSE = 2**26  # bytes
 
 Vector = Any  # one column as its container holds it: a 1-D array or a narwhals series
 
@@ -22,21 +22,20 @@ class Container(NamedTuple):
     n_features: int
     names: tuple[str, ...] | None
     vector: Callable[[int], Vector]  # by feature
-    matrix: Array | None = None  # all of X, where it is one array of real numbers
+    matrix: Array | None = None  # all of X, where it is one array, dense or sparse, of real numbers
     is_frame: bool = True
 
 
 def open_container(X: Any, as_numbers: bool = False) -> Container:
     """Check the shape of `X`. `as_numbers` says that float64 would do for every column."""
     if type(X) is not np.ndarray:
-        if sparse.issparse(X):
-            X = _dense(X)
-        elif isinstance(X, Mapping):
+        if sparse.issparse(X) or is_sparse_on_gpu(X):
+            return _from_sparse(X)
+        if isinstance(X, Mapping):
             return _from_columns(X)
-        elif (frame := as_frame(X)) is not None:
+        if (frame := as_frame(X)) is not None:
             return _from_frame(frame, as_numbers)
-        else:
-            X = as_array(X, "X")
+        X = as_array(X, "X")
     if X.dtype.names and X.ndim == 1:
         return _from_columns({name: X[name] for name in X.dtype.names})
     _check_shape(X.shape)
@@ -198,16 +197,7 @@ def _from_columns(named: Mapping[Any, Any]) -> Container:
     return Container(shape[0], len(vectors), _names(list(named)), vectors.__getitem__)
 
 
-def _dense(matrix: Any) -> np.ndarray:
-    _check_shape(matrix.shape)
-    needed = matrix.shape[0] * matrix.shape[1] * matrix.dtype.itemsize
-    if needed > _SMALL_DENSE:
-        import psutil
-
-        if needed > (free := psutil.virtual_memory().available):
-            raise MemoryError(
-                f"A sparse X is made dense to train on. At shape {matrix.shape} that needs "
-                f"{needed:,} bytes, and {free:,} bytes are free. Use fewer columns or a "
-                "narrower dtype, or pass categories as they are and not one-hot."
-            )
-    return matrix.toarray()
+def _from_sparse(X: Any) -> Container:
+    _check_shape(X.shape)
+    matrix = readable(ordered_rows(X if sparse.issparse(X) else X.get()))
+    return Container(X.shape[0], X.shape[1], None, lambda f: dense_column(matrix, f), matrix, False)

@@ -137,6 +137,6 @@ def _assemble(container: Container, data: dict[int, Array]) -> Table:
         if feature in data:
             blocks.append(data[feature][:, None])
         start = feature + 1
-    if on_device := [block for block in blocks if not isinstance(block, np.ndarray)]:
+    if on_device := [block for block in blocks if array_module(block) is not np]:
         blocks = list(map(array_module(on_device[0]).asarray, blocks))
     return Table(tuple(blocks))

@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 
 import numpy as np
+from scipy.sparse import issparse
 
 from gputree.alerts import warn
 from gputree.backends import array_module, to_host
+from gputree.data.sparse_rows import dense_column, packed_columns
 from gputree.kernels.table import Array, Table
 
 _SAMPLE = 256  # rows
@@ -21,34 +23,40 @@ def blocks_by_first_feature(table: Table) -> Iterator[tuple[int, Array]]:
         first += block.shape[1]
 
 
-def _samples(table: Table, kinds: str) -> Iterator[tuple[int, Array, np.ndarray]]:
-    """Runs of 64-bit columns of these kinds: the first feature, the run, and some of its rows."""
+def _samples(table: Table, kinds: str) -> Iterator[tuple[int, int, Array, np.ndarray]]:
+    """Runs of 64-bit columns of these kinds.
+
+    Each is its block's first feature, its own start in the block, the block, and some of its rows.
+    """
     for first, block in blocks_by_first_feature(table):
         if block.dtype.kind in kinds and block.dtype.itemsize == 8:
+            rows = block[:: block.shape[0] // (_SAMPLE + 1) + 1]
+            rows, to_array = (rows.tocsc(), packed_columns) if issparse(rows) else (rows, to_host)
             for start in range(0, block.shape[1], _AT_ONCE):
-                run = block[:, start : start + _AT_ONCE]
-                yield first + start, run, to_host(run[:: len(run) // (_SAMPLE + 1) + 1])
+                yield first, start, block, to_array(rows[:, start : start + _AT_ONCE])
 
 
 def blurred_by_float32(table: Table) -> tuple[int, ...]:
     """The float64 features that a model which reads float32, as scikit-learn does, would blur."""
     found: list[int] = []
     with np.errstate(over="ignore", invalid="ignore"):
-        for first, _, sample in _samples(table, "f"):
+        for first, start, _, sample in _samples(table, "f"):
             values = np.sort(sample.T)
             narrow = values.astype(np.float32)
             apart = values[:, 1:] - values[:, :-1] > _NOISE * np.abs(values[:, 1:])
             merged = apart & (narrow[:, 1:] == narrow[:, :-1])
             if merged.any():
-                found += (first + np.flatnonzero(merged.sum(1) > _BLURRED * apart.sum(1))).tolist()
+                blurred = merged.sum(1) > _BLURRED * apart.sum(1)
+                found += (first + start + np.flatnonzero(blurred)).tolist()
     return tuple(found)
 
 
 def warn_of_rounded_integers(table: Table, names: tuple[str, ...] | None) -> None:
-    for first, run, sample in _samples(table, "iu"):
+    for first, start, block, sample in _samples(table, "iu"):
         large = np.abs(sample.astype(np.float64)).max(0) >= 2**53
-        for offset in np.flatnonzero(large).tolist():
-            values = array_module(run).sort(run[:, offset])
+        for offset in (start + np.flatnonzero(large)).tolist():
+            column = dense_column(block, offset) if issparse(block) else block[:, offset]
+            values = array_module(column).sort(column)
             rounded = values.astype(np.float64)
             if ((rounded[1:] == rounded[:-1]) & (values[1:] != values[:-1])).any():
                 name = names[first + offset] if names else first + offset

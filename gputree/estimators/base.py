@@ -11,16 +11,17 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import BaseEstimator, MultiOutputMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import UNUSED
 
 from gputree.backends import (
+    array_module,
     backend_problems,
     choose_backend,
     fit_work,
+    is_sparse_on_gpu,
     on_device_of_table,
     predict_work,
     to_host,
@@ -46,7 +47,6 @@ _OF_SOME_FITS = {
     "oob_decision_function_",
     "oob_prediction_",
 }
-_SPARSE_CELLS = 2**24  # of a sparse table that are dense at once during prediction
 
 
 class Plan(NamedTuple):
@@ -157,7 +157,7 @@ class TreeModel(ModelAttributes, MultiOutputMixin, BaseEstimator):
         progress: Callable[[int], None] | None = None,
     ) -> tuple[Forest, str]:
         """The trees of these seeds, pruned, and the name of the backend that grew them."""
-        work = fit_work(examples.table.n_rows, recipe.max_features, len(seeds))
+        work = fit_work(examples.table, recipe.max_features, len(seeds))
         backend = self._backend(self.backend, examples.table, work)
         forest = grow_forest(backend, examples, recipe, seeds, progress)
         if self.ccp_alpha:
@@ -237,14 +237,9 @@ class TreeModel(ModelAttributes, MultiOutputMixin, BaseEstimator):
     @on_device_of_table
     def _route(self, X: Any, kernel: Callable[[Any, Forest, Table], Array]) -> Array:
         forest, schema = self._fitted[:2]
-        if sparse.issparse(X) and X.ndim == 2:
-            step = max(1, _SPARSE_CELLS // max(1, X.shape[1]))
-            if X.shape[0] > step:
-                rows = X.tocsr()
-                starts = range(0, X.shape[0], step)
-                return np.concatenate([self._route(rows[s : s + step], kernel) for s in starts])
         table = encode_table(open_container(X, schema.is_numeric), schema, type(self).__name__)
-        return kernel(self._predicting_backend(table, forest.n_trees), forest, table)
+        result = kernel(self._predicting_backend(table, forest.n_trees), forest, table)
+        return array_module(X.data).asarray(result) if is_sparse_on_gpu(X) else result
 
     def _values(self, X: Any) -> Array:
         return self._route(X, prediction.predict)

@@ -4,14 +4,16 @@ from typing import Any
 
 import numpy as np
 
+from gputree.growth import sparse_binning
+from gputree.growth.bounds import Binned, Bounds, width_for
 from gputree.growth.marks import marks_of
 from gputree.growth.recipe import Examples, Recipe
 from gputree.kernels import rng
 from gputree.kernels.backend import SORT_VISITS, Backend
-from gputree.kernels.columns.cuts import COMPLETE, WHOLE
+from gputree.kernels.columns.cuts import WHOLE, missed_values
 from gputree.kernels.columns.roughness import Marked
-from gputree.kernels.job import CELLS, COARSE, EXACT, GROUPED, MANY_LEVELS, Bins
-from gputree.kernels.table import Array
+from gputree.kernels.job import CELLS, COARSE, EXACT, GROUPED, MANY_LEVELS, MISSING, Bins
+from gputree.kernels.table import Array, Table
 
 SAMPLE = 1 << 15
 _MARKED = 1 << 14  # of those rows, at most, are searched for roughness
@@ -28,14 +30,12 @@ def _stride(n_features: int) -> int:
     return padded if padded <= 1.25 * n_features else n_features
 
 
-def _width(n_rows: int) -> int:
-    """A power of two above the number of bins that a feature can fill."""
-    return min(CELLS, 1 << n_rows.bit_length())
-
-
-def binned_bytes(n_rows: int, n_features: int) -> int:
+def binned_bytes(table: Table) -> int:
+    if table.is_sparse:
+        return sparse_binning.binned_bytes(table)
+    n_rows, n_features = table.n_rows, table.n_features
     cuts = 5 * 8 * CELLS * min(n_features, _FEATURES)
-    return n_rows * _stride(n_features) + 16 * _width(n_rows) * n_features + cuts
+    return n_rows * _stride(n_features) + 16 * min(CELLS, width_for(n_rows)) * n_features + cuts
 
 
 def _sample(n: int) -> np.ndarray:
@@ -46,25 +46,22 @@ def _sample(n: int) -> np.ndarray:
     return edges[:-1] + (rng.derive_all(0, np.arange(SAMPLE)) & 0xFFFFFFFF) % np.diff(edges)
 
 
-def bin_table(
+def _are_most(flags: np.ndarray) -> bool:
+    return 2 * int(flags.sum()) > len(flags)
+
+
+def _bin_dense(
     backend: Backend,
     raw: Any,
-    examples: Examples,
     counts: Array,
+    sample: Array,
     active: np.ndarray | None,
-    recipe: Recipe,
-) -> Bins:
-    """Rows whose count is 0 shape no bin; `active` lists the others, unless that is all rows."""
-    xp, n_rows, n_features = backend.xp, len(counts), examples.table.n_features
-    max_bins = recipe.max_bins or CELLS
-    grouped, explained = np.zeros(n_features, np.uint8), np.zeros(n_features)
-    for feature, found in examples.categories.items():
-        grouped[feature], explained[feature] = 1, found.explained_by_grouping
-    sampled = _sample(n_rows) if active is None else active[_sample(len(active))]
-    sample = xp.asarray(sampled)
-    codes, width = xp.empty((n_rows, _stride(n_features)), np.uint8), _width(n_rows)
-    low, high = xp.empty((n_features, width)), xp.empty((n_features, width))
-    mixed, traits = np.empty((2, n_features), np.uint8)
+    grouped: np.ndarray,
+    max_bins: int,
+) -> Binned:
+    xp, n_rows, n_features = backend.xp, len(counts), len(grouped)
+    codes, bounds = xp.empty((n_rows, _stride(n_features)), np.uint8), Bounds(xp, n_features)
+    mixed, traits, n_used = np.empty((3, n_features), np.uint8)
 
     def bin_features(first: int, stop: int) -> None:
         cuts, found = xp.empty((stop - first, CELLS)), xp.empty(stop - first, np.uint8)
@@ -81,18 +78,23 @@ def bin_table(
             backend.choose_cuts(values, max_bins - 1, cuts[part], found[part])
 
         def quantize() -> None:
-            bounds = backend.quantize(raw, first, cuts, by_group, counts, codes)[:, :width]
-            least, most = 0.0 - bounds[:, :, 0], bounds[:, :, 1]
+            extremes = backend.quantize(raw, first, cuts, by_group, counts, codes)
+            least, most = 0.0 - extremes[:, :, 0], extremes[:, :, 1]
             empty = least > most
-            low[these], high[these] = xp.where(empty, np.nan, least), xp.where(empty, np.nan, most)
             several = (least < most).any(axis=1).view(np.uint8)
-            mixed[these], traits[these] = backend.to_host(xp.stack([several, found]))
+            used = (~empty * xp.arange(1, CELLS + 1)).max(axis=1).astype(np.uint8)
+            summary = backend.to_host(xp.stack([several, found, used]))
+            mixed[these], traits[these], n_used[these] = summary
+            least, most = xp.where(empty, np.nan, least), xp.where(empty, np.nan, most)
+            bounds.put(these, least, most, n_used[these].max(), bool(mixed[these].any()))
 
         ranges = backend.feature_ranges(stop - first, len(sample))
         work = SORT_VISITS * len(sample) * (stop - first)
         backend.each(lambda some: cut(some, sample), ranges, work)
         quantize()
-        if missed := np.flatnonzero((mixed & traits & COMPLETE > grouped)[these]).tolist():
+        if missed := np.flatnonzero(
+            missed_values(mixed[these], traits[these], grouped[these])
+        ).tolist():
             # The sample lacked rare values. The whole column may still fit one bin for each.
             rows = xp.arange(n_rows) if active is None else xp.asarray(active)
             work = SORT_VISITS * len(rows) * len(missed)
@@ -101,6 +103,38 @@ def bin_table(
 
     for first in range(0, n_features, _FEATURES):
         bin_features(first, min(first + _FEATURES, n_features))
+    constant = (n_used <= 1) & (mixed == 0) & (xp is np)  # only the CPU skips them
+    if _are_most(constant):  # only then is it worth the look for missing values
+        constant &= codes.max(axis=0)[:n_features] < MISSING
+    return Binned(codes, bounds.low, bounds.high, mixed, traits, constant & _are_most(constant))
+
+
+def bin_table(
+    backend: Backend,
+    raw: Any,
+    examples: Examples,
+    counts: Array,
+    active: np.ndarray | None,
+    recipe: Recipe,
+) -> Bins:
+    """Rows whose count is 0 shape no bin; `active` lists the others, unless that is all rows."""
+    xp, n_rows, n_features = backend.xp, len(counts), examples.table.n_features
+    if examples.table.is_sparse and xp is not np:
+        with (host := backend.host()).running():
+            bins = bin_table(host, host.load(examples.table), examples, counts, active, recipe)
+        return sparse_binning.uploaded(backend, bins, raw)
+    max_bins = recipe.max_bins or CELLS
+    grouped, explained = np.zeros(n_features, np.uint8), np.zeros(n_features)
+    for feature, found in examples.categories.items():
+        grouped[feature], explained[feature] = 1, found.explained_by_grouping
+    sampled = _sample(n_rows) if active is None else active[_sample(len(active))]
+    sample = xp.asarray(sampled)
+    rules = sample, active, grouped, max_bins
+    if examples.table.is_sparse:
+        binned = sparse_binning.bin_sparse(backend, raw, *rules)
+    else:
+        binned = _bin_dense(backend, raw, counts, *rules)
+    codes, low, high, mixed, traits, skipped = binned
     never_rounded = traits & WHOLE
     never_rounded[list(examples.timed)] = WHOLE
     n_groups = max((max(1, found.n_groups) for found in examples.categories.values()), default=0)
@@ -109,11 +143,13 @@ def bin_table(
         raw=raw,
         n_features=n_features,
         codes=codes,
-        stride=codes.shape[1],
+        stride=_stride(n_features),
         low=low,
         high=high,
-        width=width,
+        width=low.shape[-1],
         kinds=xp.asarray(_KINDS[mixed, grouped]),
+        skipped=xp.asarray(skipped[: None if skipped.any() else 0].view(np.uint8)),
+        any_skipped=bool(skipped.any()),
         any_coarse=bool(mixed.any()),
         few=xp.full(n_features, max_bins // _FEW[recipe.splitter], np.uint8),
         never_rounded=xp.asarray(never_rounded),

@@ -47,7 +47,7 @@ def _bytes_beside_table(examples: Examples) -> int:
     # Counts, targets, weights, and two copies of one tree's entries.
     row_bytes = 4 + target_bytes + 8 * (examples.weights is not None) + 16
     fixed_bytes = rng.shuffles(n_features).nbytes + _LOOKUP_BYTES
-    return n_rows * row_bytes + binned_bytes(n_rows, n_features) + fixed_bytes
+    return n_rows * row_bytes + binned_bytes(examples.table) + fixed_bytes
 
 
 def _targets(backend: Backend, examples: Examples, unit: float) -> Targets:

@@ -50,7 +50,9 @@ def likeliest(backend: Backend, forest: Forest, table: Table) -> Array:
     classes = list(map(range, forest.n_classes))
     with backend.running():
         for start in range(0, table.n_rows, step):
-            rows = Table(tuple(block[start : start + step] for block in table.blocks))
+            rows = table  # a slice of a sparse table is a copy
+            if step < table.n_rows:
+                rows = Table(tuple(block[start : start + step] for block in table.blocks))
             numbers = targets.likeliest(_means(backend, forest, rows), classes)
             pieces.append(
                 numbers[0][:, None] if len(numbers) == 1 else backend.xp.stack(numbers, 1)

@@ -1,5 +1,7 @@
 """Where a feature's bins end, and the bin of a value. A value at or below a cut is in its bin."""
 
+from typing import Any
+
 import numpy as np
 
 from gputree.kernels import team
@@ -17,24 +19,36 @@ _DETAIL = 2048  # order statistics are enough to place the cuts
 
 
 @portable
-def choose_cuts(values: Array, size: int, n_bins: int, cuts: Array) -> int:
-    """Cut a sorted sample, NaNs last. Returns which of the traits above it has."""
+def missed_values(mixed: Any, traits: Any, grouped: Any) -> Any:
+    """Whether a feature's sample seemed to fit its bins, but lacked rare values."""
+    return mixed & traits & COMPLETE > grouped
+
+
+@portable
+def choose_cuts(values: Array, size: int, n_bins: int, cuts: Array, zeros: tuple[int, int]) -> int:
+    """Cut a sorted sample, NaNs last. Returns which of the traits above it has.
+
+    `zeros` are the start and the length of a run of repeated zeros, which costs no time.
+    """
     n = distinct = start = stop = fractions = 0
-    for i in range(team.lane(), size, team.lanes()):
+    run, skipped = zeros
+    for j in range(team.lane(), size - skipped, team.lanes()):
+        i = j if j < run else j + skipped
         n += values[i] == values[i]
         distinct += i == 0 or values[i] > values[i - 1]
         start += values[i] == -np.inf
         stop += values[i] < np.inf
         fractions += _could_be_rounded(values[i])
-    n, distinct = team.total(n), team.total(distinct)
-    start, stop = team.total(start), team.total(stop)
+    n, distinct = team.total(n) + skipped, team.total(distinct)
+    start, stop = team.total(start), team.total(stop) + skipped
     for i in range(team.lane(), CELLS, team.lanes()):
         cuts[i] = np.inf
     team.sync()
     if distinct <= n_bins:
         count = 0
-        for first in range(1, n, team.lanes()):
-            i = first + team.lane()
+        for first in range(1, n - skipped, team.lanes()):
+            j = first + team.lane()
+            i = j if j < run else j + skipped
             rises = i < n and values[i] > values[i - 1]
             before, found = team.tally(rises)
             if rises:
@@ -47,7 +61,8 @@ def choose_cuts(values: Array, size: int, n_bins: int, cuts: Array) -> int:
         low, high = np.int64(tails and start == 0), np.int64(tails and stop == n)
         if low:
             cuts[0] = values[0] - mul(half, 0.25)
-        count = _spread(values, n, max(1, distinct // _DETAIL), half, n_bins - 1 - high, cuts, low)
+        step = max(1, distinct // _DETAIL)
+        count = _spread(values, n, step, half, n_bins - 1 - high, cuts, low, run + skipped)
         if high:
             cuts[count] = values[n - 1] + mul(half, 0.25)
     return COMPLETE * (distinct <= n_bins) + WHOLE * (team.total(fractions) == 0)
@@ -61,7 +76,14 @@ def _could_be_rounded(value: float) -> bool:
 
 @portable
 def _spread(
-    values: Array, n: int, step: int, half: float, limit: int, cuts: Array, used: int
+    values: Array,
+    n: int,
+    step: int,
+    half: float,
+    limit: int,
+    cuts: Array,
+    used: int,
+    zeros_stop: int,
 ) -> int:
     """Place cuts from `used` up to `limit`, and return where they end.
 
@@ -79,6 +101,8 @@ def _spread(
             i = min(i + step, n - 1)
             above = values[i]
             if above == below:
+                if above == 0 and i < zeros_stop:
+                    i += (zeros_stop - 1 - i) // step * step
                 continue
             claim = (i - run_start) + mul(mul(above, 0.5) - mul(below, 0.5), per_width)
             after_heavy = i - run_start > heavy

@@ -14,7 +14,7 @@ from gputree.kernels.columns.grid import cell_of as grid_cell_of
 from gputree.kernels.columns.placing import drawn_between
 from gputree.kernels.columns.values import bounds_of, raw_value, value_of
 from gputree.kernels.floats import from_ordinal, ordinal
-from gputree.kernels.jit.portable import per_backend, portable
+from gputree.kernels.jit.portable import by_layout, per_backend, portable
 from gputree.kernels.job import COARSE, MANY_LEVELS, MISSING, ROW, Bins, Job
 from gputree.kernels.table import Array
 from gputree.kernels.work import Histogram, Node, Work
@@ -108,7 +108,8 @@ def last_cut(work: Work) -> float:
 
 
 @portable
-def _measure(job: Job, node: Node, work: Work, feature: int) -> tuple[float, float]:
+@by_layout
+def measure(job: Job, node: Node, work: Work, feature: int) -> tuple[float, float]:
     low, high = np.inf, -np.inf
     for i in range(team.lane(), node.n, team.lanes()):
         value = _value(job.bins, node, i, feature)
@@ -119,7 +120,8 @@ def _measure(job: Job, node: Node, work: Work, feature: int) -> tuple[float, flo
 
 
 @portable
-def _count(job: Job, node: Node, work: Work, feature: int, grid: Grid, cut: float) -> None:
+@by_layout
+def fill(job: Job, node: Node, work: Work, feature: int, grid: Grid, cut: float) -> None:
     """Fill the first histogram, which is free once the binned one has been released."""
     for i in range(team.lane(), node.n, team.lanes()):
         value = work.values[i] if node.n <= work.n_values else _value(job.bins, node, i, feature)
@@ -141,12 +143,12 @@ def read(job: Job, node: Node, work: Work, slot: int, feature: int) -> Histogram
     place = histograms.place_of(job, node, slot, feature)
     is_stored, sums, extremes = stored_fine(job, node, place)
     is_stored = is_stored and slot < node.n_stored
-    low, high = range_of(extremes) if is_stored else _measure(job, node, work, feature)
+    low, high = range_of(extremes) if is_stored else measure(job, node, work, feature)
     grid, cut = plan_cells(job, node.key, feature, low, high)
     _keep(work, grid, cut)
     if not is_stored:
         sums = work.histograms
-        _count(job, node, work, feature, grid, cut)
+        fill(job, node, work, feature, grid, cut)
     if job.rules.random:
         count = np.int64(low <= high) + np.int64(low < high)
         if team.lane() == 0:

@@ -20,7 +20,8 @@ from gputree.kernels.work import Histogram, Node, Work
 def prepare(job: Job, node: Node, work: Work, slot: int, limit: int) -> int:
     """Read the rows once, for several slots from `slot` on. Returns where they end, up to `limit`.
 
-    A node that is not small has their histograms in `work.histograms` afterwards.
+    Slots that `search.next_slot` passes over are left out. A node that is not small has
+    their histograms in `work.histograms` afterwards.
     """
 
 

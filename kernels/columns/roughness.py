@@ -12,7 +12,7 @@ from gputree.kernels import team
 from gputree.kernels.columns.values import code_at
 from gputree.kernels.criteria.quadratic import contrast
 from gputree.kernels.floats import mul
-from gputree.kernels.jit.portable import portable
+from gputree.kernels.jit.portable import by_layout, portable
 from gputree.kernels.job import CELLS, COARSE, MISSING, Bins
 from gputree.kernels.table import Array
 
@@ -39,6 +39,16 @@ def _difference(tallies: Array, code: int, variance: float) -> int:
 
 
 @portable
+@by_layout
+def tally(bins: Bins, feature: int, marked: Marked, tallies: Array) -> None:
+    """Count each bin's rows, and its marked ones."""
+    for i in range(team.lane(), marked.n, team.lanes()):
+        code = code_at(bins, marked.rows[i], feature)
+        team.add(tallies, 2 * code, 1, False)
+        team.add(tallies, 2 * code + 1, np.int64(marked.marks[i]), False)
+
+
+@portable
 def look_for_roughness(bins: Bins, feature: int, marked: Marked, tallies: Array) -> None:
     """Raise a rough feature's `Bins.few`. `tallies` is int64 scratch space."""
     if bins.kinds[feature] != COARSE:
@@ -46,10 +56,7 @@ def look_for_roughness(bins: Bins, feature: int, marked: Marked, tallies: Array)
     for i in range(team.lane(), TALLIES, team.lanes()):
         tallies[i] = 0
     team.sync()
-    for i in range(team.lane(), marked.n, team.lanes()):
-        code = code_at(bins, marked.rows[i], feature)
-        team.add(tallies, 2 * code, 1, False)
-        team.add(tallies, 2 * code + 1, np.int64(marked.marks[i]), False)
+    tally(bins, feature, marked, tallies)
     team.sync()
     pairs = total = 0
     for code in range(team.lane(), MISSING - 1, team.lanes()):

@@ -1,10 +1,10 @@
-"""A row's bin and raw value. Only this file knows how the binned table is laid out."""
+"""A row's bin and raw value. Only this file and `sparse` know how tables are laid out."""
 
 import numpy as np
 
 from gputree.kernels.floats import ordinal
 from gputree.kernels.jit.pointers import at
-from gputree.kernels.jit.portable import per_backend, portable
+from gputree.kernels.jit.portable import by_layout, per_backend, portable
 from gputree.kernels.job import GROUPED, MANY_LEVELS, Bins
 from gputree.kernels.table import Array
 
@@ -17,20 +17,30 @@ def raw_value(raw: object, row: int, feature: int) -> float:
 
 
 @portable
+@by_layout
 def row_start(bins: Bins, row: int) -> int:
     """Where a row's codes are, for `codes_at`: a loop over features need find that only once."""
     return row * bins.stride
 
 
 @portable
+@by_layout
 def codes_at(bins: Bins, start: int) -> Array:
-    """A row's bins, by feature."""
+    """A row's bins; by feature, if the table is dense."""
     return at(bins.codes, start)
 
 
 @portable
+@by_layout
 def code_at(bins: Bins, row: int, feature: int) -> int:
     return np.int64(bins.codes[row * bins.stride + feature])
+
+
+@portable
+@by_layout
+def code_among(bins: Bins, codes: Array, row: int, feature: int) -> int:
+    """`code_at`, given the row's `codes_at`."""
+    return np.int64(codes[feature])
 
 
 @portable
@@ -41,6 +51,7 @@ def is_grouped(bins: Bins, feature: int) -> bool:
 
 
 @portable
+@by_layout
 def bounds_of(bins: Bins, feature: int, code: int) -> tuple[float, float]:
     """The least and the greatest value in a bin."""
     place = feature * bins.width + (code & (bins.width - 1))

@@ -9,9 +9,12 @@ from typing import Any
 import numpy as np
 
 from gputree.kernels.backend import SORT_VISITS, Needs
+from gputree.kernels.columns import sparse
 from gputree.kernels.columns.roughness import TALLIES, Marked
-from gputree.kernels.cpu import frontier, predict, quantize, raw, roots
+from gputree.kernels.columns.sparse import SparseRaw
+from gputree.kernels.cpu import frontier, predict, quantize, raw, roots, sparse_predict
 from gputree.kernels.cpu.batch import Batch
+from gputree.kernels.cpu.sparse_quantize import marks_by_row
 from gputree.kernels.cpu.threads import Threads
 from gputree.kernels.job import CELLS, Bins, Job
 from gputree.kernels.node import KEY, NODE_FIELDS, START, STOP
@@ -22,6 +25,7 @@ BATCH_BYTES = 256 << 20
 TASK_CELLS = 1 << 23  # keeps a task short enough for Ctrl-C
 PREDICT_BYTES = 8 << 20  # of the rows that meet a tree while it is in cache
 _BIN_VISITS, _WALK_VISITS = 2, 12  # what a cell costs to bin, and a row to go down a tree
+_SPARSE_WALK_VISITS = 50
 _NO_SKIP, _NO_SUMS, _NO_LEAVES = (np.empty((0, 0), kind) for kind in ("i4", "f8", "i8"))
 
 
@@ -39,13 +43,18 @@ class CpuBackend:
     def each(self, function: Callable[[Any], None], items: Iterable[Any], work: float) -> None:
         self._threads.each(function, items, work)
 
+    def host(self) -> "CpuBackend":
+        return self
+
     def from_host(self, array: np.ndarray, dtype: Any) -> Array:
         return np.require(array, dtype, ["C", "W", "A"])  # any other kind would compile anew
 
     def to_host(self, array: Array) -> np.ndarray:
         return array
 
-    def load(self, table: Table, extra_bytes: int = 0) -> raw.Raw:
+    def load(self, table: Table, extra_bytes: int = 0) -> raw.Raw | SparseRaw:
+        if table.is_sparse:
+            return sparse.load(table, self.from_host)
         self._table = Table(tuple(b.get() for b in table.blocks)) if table.on_device else table
         return raw.locate(self._table)
 
@@ -93,6 +102,8 @@ class CpuBackend:
             quantize.look_for_roughness(bins, some.start, some.stop, marked, tallies)
 
         work = bins.n_features * marked.n
+        if sparse.is_sparse(bins):
+            work, marked = len(bins.raw.features), marks_by_row(marked, bins.raw.n_rows)
         self.each(look, self._threads.ranges(bins.n_features, 256, work), work)
 
     def _for_trees(self, function: Callable[[range], None], n_trees: int, rows: int) -> None:
@@ -129,7 +140,22 @@ class CpuBackend:
     def hold(self, owner: Any, trees: Trees) -> Trees:
         return trees
 
-    def _walk(self, trees: Trees, source: raw.Raw, skip: Array, sums: Array, leaves: Array) -> None:
+    def _walk_sparse(self, trees: Trees, source: SparseRaw, *arrays: Array) -> None:
+        n_trees, own = len(trees.offsets) - 1, threading.local()
+        work = source.n_rows * _SPARSE_WALK_VISITS * n_trees + len(source.features)
+
+        def walk(rows: range) -> None:
+            if not hasattr(own, "places"):  # a thread takes its ranges in order
+                own.places = np.full(source.n_features, sparse.ZERO, sparse.place_type(source))
+            sparse_predict.predict(trees, source, rows.start, rows.stop, *arrays, own.places)
+
+        most = max(1, TASK_CELLS // (8 * n_trees))
+        self.each(walk, self._threads.ranges(source.n_rows, most, work), work)
+
+    def _walk(self, trees: Trees, source: Any, skip: Array, sums: Array, leaves: Array) -> None:
+        if isinstance(source, SparseRaw):
+            self._walk_sparse(trees, source, skip, sums, leaves)
+            return
         width, n_trees = len(source.layout), len(trees.offsets) - 1
         dtype = np.dtype(np.float32 if source.is_single else np.float64)
         most = max(1, min(PREDICT_BYTES // (dtype.itemsize * width), TASK_CELLS // n_trees))

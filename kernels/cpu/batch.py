@@ -5,6 +5,7 @@ import functools
 import numpy as np
 
 from gputree.kernels.backend import Subtree
+from gputree.kernels.columns.sparse import is_sparse
 from gputree.kernels.cpu import scratch, stages
 from gputree.kernels.cpu.layout import (
     DEPTH,
@@ -20,6 +21,7 @@ from gputree.kernels.host_memory import check_room_for_trees
 from gputree.kernels.job import MANY_LEVELS, MISSING, Job
 from gputree.kernels.node import START, STOP, Totals
 from gputree.kernels.profiles import profile_of
+from gputree.kernels.table import is_thin
 from gputree.kernels.trees import Nodes, empty_nodes, record_bytes
 from gputree.kernels.work import Work
 
@@ -58,6 +60,8 @@ class Batch:
         self._subtree_visits = n_levels * (rules.max_features * self.slot_visits + ROW_VISITS)
         n_threads = threads.count(total * self._subtree_visits)
         task_rows = total // (TASKS_PER_THREAD * n_threads) if n_threads > 1 else total
+        if is_sparse(job.bins) and is_thin(len(job.bins.raw.features), *job.bins.raw[-2:]):
+            task_rows = total  # levels are too many, and each too quick, for threads to share
         self._record_bytes = record_bytes(job)
         self._most_nodes = FINISH_BYTES // self._record_bytes
         # A node with more rows is large.

@@ -6,13 +6,14 @@ all the features.
 
 import numpy as np
 
-from gputree.kernels import node, rng
+from gputree.kernels import node, rng, search
 from gputree.kernels.columns import fine, histograms
+from gputree.kernels.columns.sparse import is_sparse
 from gputree.kernels.columns.values import codes_at, row_start
 from gputree.kernels.cpu.layout import TILE, LargeNodes, Scratch
 from gputree.kernels.jit.instructions import add_pair, compare, lowest_one, prefetch
 from gputree.kernels.jit.pointers import at
-from gputree.kernels.jit.portable import for_cpu, on_cpu, on_cpu_call
+from gputree.kernels.jit.portable import by_layout, for_cpu, on_cpu, on_cpu_call
 from gputree.kernels.job import CELLS, MISSING, ROW, SMALL, Bins, Job
 from gputree.kernels.node import KEY, NODE_FIELDS, START, STOP
 from gputree.kernels.objectives.sums import term
@@ -28,7 +29,7 @@ def terms_or_pair(job: Job) -> int:
 
 
 @on_cpu
-def _stage(
+def stage(
     job: Job, weights: Array, scaling: Array, entries: Array, size: int, own: Scratch
 ) -> None:
     n_terms = job.channels.n_terms
@@ -100,7 +101,7 @@ def _fill(
     """Add entries to the histograms of the first `count` of `Scratch.features`."""
     for first in range(0, n, TILE):
         size = min(TILE, n - first)
-        _stage(job, weights, scaling, at(entries, first), size, work.own)
+        stage(job, weights, scaling, at(entries, first), size, work.own)
         # A constant lets the compiler make a loop for each common case.
         if job.channels.n_terms == 1:
             _add_tile(job, work, out, count, size, 1)
@@ -111,6 +112,7 @@ def _fill(
 
 
 @on_cpu
+@by_layout
 def store(
     job: Job,
     work: Work,
@@ -152,24 +154,47 @@ def count_part(job: Job, work: Work, entries: Array, large: LargeNodes, task: in
         store(job, work, entries, fields, scaling, stored, n_stored, first, stop)
 
 
+def stores_histograms(bins: Bins) -> bool:
+    """Not where most of them would be of constant features."""
+    return not (bins.any_skipped or is_sparse(bins))
+
+
+@on_cpu
+def _is_skipped(bins: Bins, feature: int) -> bool:
+    return bins.any_skipped and bins.skipped[feature] != 0
+
+
+@for_cpu(search.next_slot)
+def _next_slot(
+    job: Job, node: Node, work: Work, slot: int, first: int, stop: int, has_split: bool
+) -> int:
+    bins, order = job.bins, rng.order_of(node.key)
+    end = min(stop, job.rules.max_features) if has_split else stop
+    while bins.any_skipped and slot < end:
+        if not bins.skipped[rng.drawn_feature(job.rules.shuffles, bins.n_features, order, slot)]:
+            break
+        slot += 1
+    return slot
+
+
 @for_cpu(histograms.prepare)
 def _prepare(job: Job, node: Node, work: Work, slot: int, limit: int) -> int:
     """A small node is one tile. Its codes are gathered by feature, to be ranked."""
     own = work.own
-    count, order = min(limit - slot, own.at_once), rng.order_of(node.key)
-    for k in range(count):
-        own.features[k] = rng.drawn_feature(
-            job.rules.shuffles, job.bins.n_features, order, slot + k
-        )
+    count, order = 0, rng.order_of(node.key)
+    while slot < limit and count < own.at_once:
+        feature = rng.drawn_feature(job.rules.shuffles, job.bins.n_features, order, slot)
+        own.features[count] = feature
+        slot, count = slot + 1, count + (not _is_skipped(job.bins, feature))
     if node.small:
-        _stage(job, node.weights, node.scaling, node.entries, node.n, own)
+        stage(job, node.weights, node.scaling, node.entries, node.n, own)
         for i in range(node.n):
             row = codes_at(job.bins, own.starts[i])
             for k in range(count):
                 own.small_codes[k * SMALL + i] = row[own.features[k]]
     else:
         _fill(job, work, node.entries, node.n, node.weights, node.scaling, work.histograms, count)
-    return slot + count
+    return slot
 
 
 @for_cpu(fine.stored_fine)

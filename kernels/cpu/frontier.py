@@ -13,6 +13,7 @@ from gputree.kernels.backend import Level, Subtree
 from gputree.kernels.columns.histograms import histogram_size
 from gputree.kernels.cpu import scratch, stages
 from gputree.kernels.cpu.batch import NO_LARGE_NODES, ROW_VISITS, Batch
+from gputree.kernels.cpu.count import stores_histograms
 from gputree.kernels.finders.candidates import NO_SCORE, SPLIT_FIELDS, Splits
 from gputree.kernels.node import NODE_FIELDS, OPEN, SPLIT, START, STATE, STOP, Totals
 from gputree.kernels.trees import empty_nodes
@@ -71,7 +72,7 @@ class CpuFrontier:
     def count(self, totals: Totals) -> np.ndarray:
         job, size = self._batch.job, histogram_size(self._batch.job)
         n_stored = min(job.rules.max_features, STORED_BYTES // (8 * size * len(self)))
-        if job.rules.sort_always and job.bins.any_coarse:
+        if not stores_histograms(job.bins) or (job.rules.sort_always and job.bins.any_coarse):
             n_stored = 0
         stored, scalings = (
             np.empty((len(self), n_stored * size), np.int64),

@@ -1,6 +1,6 @@
 """The arrays that the CPU grows trees in: those that threads share, and each thread's own."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gputree.kernels.finders.candidates import Splits
 from gputree.kernels.node import NODE_FIELDS, Totals
@@ -9,6 +9,7 @@ from gputree.kernels.table import Array
 TILE = 256  # rows that are staged at a time
 DEPTH, ROOT_FIELDS = NODE_FIELDS, NODE_FIELDS + 1  # the further field of a subtree's root
 OUTPUT, FIRST, SIZE, GROWN_FIELDS = range(4)
+STAMP, N_LISTED = range(2)  # the first fields of `Walk.state`
 
 
 class LargeNodes(NamedTuple):
@@ -39,6 +40,23 @@ class Subtrees(NamedTuple):
     slack: int  # it has room for any subtree while no more nodes than this are written
 
 
+class Walk(NamedTuple):
+    """How a thread finds a node's stored values in a sparse table.
+
+    An *item* is one of them: its entry's number in the node, and above 32 bits its code.
+    """
+
+    state: Array  # int64
+    marks: Array  # int64 (the table's rows): an entry's number, under the `STAMP` of that time
+    listed: Array  # int64 (rows + 1): the items of the slot in hand
+    positions: Array  # see `rng`
+    filled: Array  # int64 (features / 64): a bit for each slot that has items
+    heads: Array  # int32 (features): such a slot's last item
+    room: int
+    items: Array  # int64 (room)
+    links: Array  # int32 (room): the item before, in the same slot
+
+
 class Scratch(NamedTuple):
     """`Work.own` on the CPU."""
 
@@ -50,9 +68,10 @@ class Scratch(NamedTuple):
     amounts: Array  # int64 (TILE, terms)
     small_codes: Array  # uint8 (at_once, SMALL)
     small_values: Array  # float64 (SMALL)
-    sorting: Array  # int64 (4, rows)
+    sorting: Array  # int64 (4, rows); for a sparse table, 6
     sides: Array  # int64 (TILE): whether each row of a tile goes left
     rights: Array  # int64 (rows + 1): the entries that go right
+    walk: Any  # a `Walk` if the table is sparse, and otherwise 0
 
 
 class Kept(NamedTuple):

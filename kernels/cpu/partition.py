@@ -2,11 +2,11 @@
 
 from gputree.kernels import node
 from gputree.kernels.columns.values import codes_at, row_start
-from gputree.kernels.cpu.layout import TILE, LargeNodes, Scratch
+from gputree.kernels.cpu.layout import STAMP, TILE, LargeNodes, Scratch
 from gputree.kernels.finders.candidates import Split, read_split
 from gputree.kernels.jit.instructions import prefetch
 from gputree.kernels.jit.pointers import at
-from gputree.kernels.jit.portable import on_cpu
+from gputree.kernels.jit.portable import by_layout, for_sparse, on_cpu
 from gputree.kernels.job import ROW, Bins, Job
 from gputree.kernels.node import NODE_FIELDS, SPLIT, START, STATE, STOP
 from gputree.kernels.objectives.classes import list_leaf
@@ -15,15 +15,17 @@ from gputree.kernels.table import Array
 from gputree.kernels.trees import Nodes, lists_classes
 
 _CACHED_ROWS = 4096  # a node's codes are likely in cache when it is searched and split
+_SEARCH_COST = 32  # of finding a value in a sparse row, in values of a column
 
 
 @on_cpu
-def move(bins: Bins, own: Scratch, batch: Array, fields: Array, split: Split, groups: Array) -> int:
+def _move(
+    bins: Bins, own: Scratch, entries: Array, n: int, fields: Array, split: Split, groups: Array
+) -> int:
     """Returns how many went left. Rows stay in order, so that reads of the table go one way.
 
     Sides are found in a loop of their own: a store whose place hangs on a load delays later loads.
     """
-    entries, n = at(batch, fields[START]), fields[STOP] - fields[START]
     node.find_neighbours(bins, split, entries, n, fields)
     feature, n_left = feature_of(split.link), 0
     for first in range(0, n, TILE):
@@ -37,6 +39,52 @@ def move(bins: Bins, own: Scratch, batch: Array, fields: Array, split: Split, gr
             n_left += own.sides[i]
     for i in range(n - n_left):
         entries[n_left + i] = own.rights[i]
+    return n_left
+
+
+@on_cpu
+@by_layout
+def move(bins: Bins, own: Scratch, batch: Array, fields: Array, split: Split, groups: Array) -> int:
+    """Returns how many went left."""
+    entries, n = at(batch, fields[START]), fields[STOP] - fields[START]
+    return _move(bins, own, entries, n, fields, split, groups)
+
+
+@on_cpu
+def _zeros_first(bins: Bins, own: Scratch, entries: Array, n: int, feature: int) -> int:
+    """Bring forward the rows that store no value, if the column is short, and count them."""
+    codes, walk, n_zeros = bins.codes, own.walk, 0
+    start, stop = codes.column_starts[feature], codes.column_starts[feature + 1]
+    if stop - start > _SEARCH_COST * n:
+        return 0
+    walk.state[STAMP] += 1
+    stamp = walk.state[STAMP] << 32
+    for k in range(start, stop):
+        walk.marks[codes.column_rows[k]] = stamp
+    for i in range(n):
+        entry = entries[i]
+        if walk.marks[entry & ROW] == stamp:
+            own.rights[i - n_zeros] = entry
+        else:
+            entries[n_zeros] = entry
+            n_zeros += 1
+    for i in range(n - n_zeros):
+        entries[n_zeros + i] = own.rights[i]
+    return n_zeros
+
+
+@for_sparse(move, cuda=False)
+def _move_sparse(
+    bins: Bins, own: Scratch, batch: Array, fields: Array, split: Split, groups: Array
+) -> int:
+    """One row speaks for all that store no value."""
+    entries, n = at(batch, fields[START]), fields[STOP] - fields[START]
+    n_zeros = _zeros_first(bins, own, entries, n, feature_of(split.link))
+    n_left = _move(bins, own, at(entries, n_zeros), n - n_zeros, fields, split, groups)
+    if _move(bins, own, entries, min(n_zeros, 1), fields, split, groups):
+        return n_zeros + n_left
+    for i in range(n_left):
+        entries[i], entries[n_zeros + i] = entries[n_zeros + i], entries[i]
     return n_left
 
 

@@ -19,7 +19,7 @@ def choose_cuts(samples: np.ndarray, n_bins: int, cuts: np.ndarray, traits: np.n
     size = samples.shape[1]
     for j in range(len(samples)):
         out = at(pointers(cuts), j * CELLS)
-        traits[j] = cutting.choose_cuts(at(pointers(samples), j * size), size, n_bins, out)
+        traits[j] = cutting.choose_cuts(at(pointers(samples), j * size), size, n_bins, out, (0, 0))
 
 
 @kernel

@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gputree.kernels.columns.sparse import SparseRaw
 from gputree.kernels.columns.values import raw_value
 from gputree.kernels.jit.cpu import kernel
 from gputree.kernels.jit.instructions import load, prefetch
-from gputree.kernels.jit.pointers import pointers
-from gputree.kernels.jit.portable import for_cpu, on_cpu
+from gputree.kernels.jit.pointers import at, pointers
+from gputree.kernels.jit.portable import by_layout, for_cpu, for_sparse, on_cpu
 from gputree.kernels.job import ROW
 from gputree.kernels.table import Array, Table
 
@@ -87,12 +88,19 @@ def read_column(raw: Raw, feature: int, start: int, count: int, out: Array, out_
 
 
 @on_cpu
+@by_layout
 def prefetch_rows(raw: Raw, entries: Array, n: int) -> None:
     for i in range(n if raw.row_bytes else 0):
         first = raw.layout[0] + (entries[i] & ROW) * raw.row_bytes
         for offset in range(0, raw.row_bytes, _LINE):
             prefetch(first + offset)
         prefetch(first + raw.row_bytes - 1)
+
+
+@for_sparse(prefetch_rows, cuda=False)
+def _prefetch_sparse_rows(raw: SparseRaw, entries: Array, n: int) -> None:
+    for i in range(n):
+        prefetch(at(raw.features, raw.starts[entries[i] & ROW]))
 
 
 @kernel

@@ -3,8 +3,11 @@
 import numpy as np
 
 from gputree.kernels.columns.histograms import histogram_size
+from gputree.kernels.columns.sparse import is_sparse
+from gputree.kernels.cpu.count import stores_histograms
 from gputree.kernels.cpu.finish import STACK_FIELDS
 from gputree.kernels.cpu.layout import TILE, Descent, Kept, Scratch
+from gputree.kernels.cpu.sparse_search import walk_for
 from gputree.kernels.job import CELLS, SMALL, Job
 from gputree.kernels.node import Totals
 from gputree.kernels.objectives.sums import sums_size
@@ -37,9 +40,10 @@ def work_for(job: Job, rows: int, cancelled: np.ndarray) -> Work:
         amounts=np.empty(TILE * n_terms, np.int64),
         small_codes=np.empty(at_once * SMALL, np.uint8),
         small_values=np.zeros(SMALL),
-        sorting=np.empty(4 * rows * job.bins.any_coarse, np.int64),
+        sorting=np.empty((6 if is_sparse(job.bins) else 4) * rows * job.bins.any_coarse, np.int64),
         sides=np.empty(TILE, np.int64),
         rights=np.empty(rows + 1, np.int64),
+        walk=walk_for(job, rows) if is_sparse(job.bins) else 0,
     )
     return Work(
         histograms=np.zeros(at_once * histogram_size(job), np.int64),
@@ -62,7 +66,7 @@ def descent_for(job: Job, rows: int, tree_weights: np.ndarray) -> Descent:
     rules, least_rows = job.rules, SUBTRACT_ROWS * job.channels.width
     size, n_places = job.bins.n_features * histogram_size(job), 0
     if rules.max_features == job.bins.n_features and not rules.sort_always and rows > least_rows:
-        n_places = min(32, KEPT_BYTES // (8 * size))
+        n_places = min(32, KEPT_BYTES // (8 * size)) * stores_histograms(job.bins)
     kept = Kept(
         histograms=np.empty(n_places * size, np.int64),
         scalings=np.empty(n_places * scaling_size(job.targets)),

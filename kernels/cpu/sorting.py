@@ -40,11 +40,17 @@ def _merge(source: Array, target: Array, n: int, start: int, middle: int, stop: 
 @for_cpu(histograms.sort_entries)
 def _sort_entries(job: Job, node: Node, work: Work, feature: int) -> tuple[Array, Array]:
     n = node.n
-    source, target = work.own.sorting, at(work.own.sorting, 2 * n)
+    source = work.own.sorting
     for i in range(n):
         source[i] = ordinal_at(job.bins, node.entries[i] & ROW, feature)
         source[n + i] = node.entries[i]
-    width = 1
+    return merge_sort(source, n)
+
+
+@on_cpu
+def merge_sort(source: Array, n: int) -> tuple[Array, Array]:
+    """Sort `n` ordinals, and the `n` numbers after them alike. As much again must be spare."""
+    target, width = at(source, 2 * n), 1
     while width < n:
         for start in range(0, n, 2 * width):
             _merge(source, target, n, start, min(start + width, n), min(start + 2 * width, n))

@@ -10,7 +10,9 @@ import cupy as cp
 import numpy as np
 
 from gputree.kernels.backend import Needs
+from gputree.kernels.columns import sparse
 from gputree.kernels.columns.roughness import Marked
+from gputree.kernels.cpu.backend import CpuBackend
 from gputree.kernels.cuda import devices, frontier, predict, quantize, roots, transfer
 from gputree.kernels.cuda.batch import Batch, node_bytes
 from gputree.kernels.cuda.transfer import Matrix
@@ -83,14 +85,18 @@ class CudaBackend:
         for item in items:
             function(item)
 
+    def host(self) -> CpuBackend:
+        return CpuBackend(self._n_threads)
+
     def from_host(self, array: np.ndarray, dtype: Any) -> Array:
         return transfer.upload(array, dtype, self._n_threads)
 
     def to_host(self, array: Array) -> np.ndarray:
         return transfer.download(array, self._n_threads)
 
-    def load(self, table: Table, extra_bytes: int = 0) -> Matrix:
-        needed, available = transfer.copied_bytes(table) + extra_bytes, self._available()
+    def load(self, table: Table, extra_bytes: int = 0) -> Matrix | sparse.SparseRaw:
+        copied = sparse.loaded_bytes(table) if table.is_sparse else transfer.copied_bytes(table)
+        needed, available = copied + extra_bytes, self._available()
         if needed > available:
             raise MemoryError(
                 f"a table of {table.n_rows:,} x {table.n_features:,} needs {_mib(needed)} of GPU "
@@ -98,6 +104,8 @@ class CudaBackend:
                 + ("" if self._budget is None else " within memory_budget")
                 + '; use fewer rows or backend="numpy"'
             )
+        if table.is_sparse:
+            return sparse.load(table, self.from_host)
         return transfer.load(table, self._n_threads)
 
     def feature_ranges(self, n_features: int, n_rows: int) -> list[range]:

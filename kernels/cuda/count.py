@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gputree.kernels.columns.histograms import histogram_size, stored_feature
-from gputree.kernels.columns.values import codes_at, row_start
+from gputree.kernels.columns.values import code_among, codes_at, row_start
 from gputree.kernels.cuda.launch import Kernel
 from gputree.kernels.cuda.layout import DONOR, STORED, Queue, Sizes, fields_of, piece_of
 from gputree.kernels.cuda.warp import add_halves
@@ -150,11 +150,14 @@ def count(
             added = term(job, weights, scaling, entry, which)
             # A constant size makes a loop with no test in it.
             for k in range(n_slots if sum_bytes == 4 else 0):
-                add_to_cell(shared, out, 4, width, k, np.int64(codes[features[k]]), added)
+                code = code_among(job.bins, codes, entry & ROW, features[k])
+                add_to_cell(shared, out, 4, width, k, code, added)
             for k in range(n_slots if sum_bytes == 8 else 0):
-                add_to_cell(shared, out, 8, width, k, np.int64(codes[features[k]]), added)
+                code = code_among(job.bins, codes, entry & ROW, features[k])
+                add_to_cell(shared, out, 8, width, k, code, added)
             for k in range(n_slots if sum_bytes == 0 else 0):
-                add_to_cell(shared, out, 0, width, k, np.int64(codes[features[k]]), added)
+                code = code_among(job.bins, codes, entry & ROW, features[k])
+                add_to_cell(shared, out, 0, width, k, code, added)
         i += threads
     alone = fields[STOP] - fields[START] <= sizes.span
     publish(shared, out, sum_bytes, width, n_slots * histogram_size(job), alone)

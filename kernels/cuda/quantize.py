@@ -31,7 +31,7 @@ def gather(raw: Matrix, rows: Array, n_rows: int, first: int, n_features: int, o
 @Kernel
 def choose_cuts(samples: Array, size: int, n_bins: int, cuts: Array, traits: Array) -> None:
     j = np.int64(cuda.blockIdx.x)
-    found = cutting.choose_cuts(at(samples, j * size), size, n_bins, at(cuts, j * CELLS))
+    found = cutting.choose_cuts(at(samples, j * size), size, n_bins, at(cuts, j * CELLS), (0, 0))
     if team.lane() == 0:
         traits[j] = found
 

@@ -25,7 +25,7 @@ from gputree.kernels.job import Job
 from gputree.kernels.node import OPEN, SPLIT, START, STATE, STOP, UNSORTED, Totals, totals_of
 from gputree.kernels.profiles import assume
 from gputree.kernels.table import Array
-from gputree.kernels.work import Work
+from gputree.kernels.work import Node, Work
 
 NEXT_PART, NEXT_NODE, N_UNSORTED, UNSORTED_ROWS, N_CURSORS = range(5)
 
@@ -52,6 +52,13 @@ class Memory(NamedTuple):
 @for_cuda(search.is_cancelled)
 def _is_cancelled(work: Work) -> bool:
     return False  # the host hears Ctrl-C between levels
+
+
+@for_cuda(search.next_slot)
+def _next_slot(
+    job: Job, node: Node, work: Work, slot: int, first: int, stop: int, has_split: bool
+) -> int:
+    return slot  # a warp has no registers to spare for looking ahead
 
 
 @on_cuda

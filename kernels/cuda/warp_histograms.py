@@ -4,7 +4,14 @@ import numpy as np
 
 from gputree.kernels import rng, team
 from gputree.kernels.columns import histograms
-from gputree.kernels.columns.values import NO_VALUE, code_at, codes_at, ordinal_at, row_start
+from gputree.kernels.columns.values import (
+    NO_VALUE,
+    code_among,
+    code_at,
+    codes_at,
+    ordinal_at,
+    row_start,
+)
 from gputree.kernels.cuda.warp import ALL, WARP, ballot, count_ones, of_lane
 from gputree.kernels.jit.cuda import cuda
 from gputree.kernels.jit.pointers import at
@@ -31,7 +38,7 @@ def _prepare(job: Job, node: Node, work: Work, slot: int, limit: int) -> int:
         for which in range(job.channels.n_terms):
             channel, amount = term(job, node.weights, node.scaling, entry, which)
             for k in range(count):
-                cell = k * CELLS + codes[own.features[k]]
+                cell = k * CELLS + code_among(bins, codes, entry & ROW, own.features[k])
                 team.add(work.histograms, cell * width + channel, amount, job.channels.long)
                 work.seen[cell] = 1
     team.sync()

@@ -120,16 +120,19 @@ def _outline(context: Any, builder: Any, callee: Any, values: Sequence[Any]) -> 
 
 
 def _declare(name: Any, body: Any, inline: bool) -> None:
+    def translated(arguments: tuple[Any, ...]) -> Any:
+        return _translate(portable.body_for(name, body, "cpu", arguments), arguments)
+
     class Template(AbstractTemplate):
         key = name
         metadata = {"target": "cpu"}  # noqa: RUF012
 
         def generic(self, arguments: Any, _: Any) -> Any:
-            signature = _translate(body, tuple(map(types.unliteral, arguments))).signature
+            signature = translated(tuple(map(types.unliteral, arguments))).signature
             return signature.replace(pysig=None)
 
     def call(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        callee = _translate(body, signature.args)
+        callee = translated(signature.args)
         context.add_linking_libs([callee.library])
         return (_inline if inline else _outline)(context, builder, callee, values)
 

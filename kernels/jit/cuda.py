@@ -58,7 +58,8 @@ def read_lane(_: Any) -> Any:
 
 
 def _declare(name: Any, body: Any) -> None:
-    extending.overload(name, strict=False)(functools.wraps(name)(lambda *_: body))
+    pick = functools.wraps(name)(lambda *kinds: portable.body_for(name, body, "cuda", kinds))
+    extending.overload(name, strict=False)(pick)
 
 
 def _type_of(value: Any) -> Any:

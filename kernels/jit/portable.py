@@ -7,7 +7,7 @@ a debugger can step through them, and every index is checked.
 import contextlib
 import functools
 import gc
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import numba
@@ -21,6 +21,7 @@ UNCOMPILED = bool(numba.config.DISABLE_JIT)
 cpu_versions: list[tuple[Any, Any, bool]] = []
 cuda_versions: list[tuple[Any, Any]] = []
 _cpu_bodies: dict[Any, Any] = {}
+_sparse_bodies: dict[tuple[Any, str], Any] = {}
 
 
 def for_cpu(name: Any, inline: bool = True) -> Callable[[Function], Function]:
@@ -69,12 +70,48 @@ def portable_call(function: Function) -> Function:
     return on_cpu_call(on_cuda(function))
 
 
+def for_sparse(name: Any, cuda: bool = True) -> Callable[[Function], Function]:
+    """Give the function `name` this body where its first argument is, or leads to, a sparse table.
+
+    `name` is declared `per_backend` or `by_layout`. Without `cuda`, only CPU kernels use the body.
+    """
+
+    def decorate(body: Function) -> Function:
+        _sparse_bodies[name, "cpu"] = body
+        if cuda:
+            _sparse_bodies[name, "cuda"] = body
+        return body
+
+    return decorate
+
+
+def _is_sparse(record: Any) -> bool:
+    """Of a value or its Numba type. A job starts with its bins, and they with the raw table."""
+    kind = getattr(record, "instance_class", type(record))
+    return hasattr(kind, "_fields") and (hasattr(kind, "is_sparse") or _is_sparse(record[0]))
+
+
+def body_for(name: Any, usual: Any, backend: str, arguments: Sequence[Any]) -> Any:
+    other = _sparse_bodies.get((name, backend))
+    return other if other and _is_sparse(arguments[0]) else usual
+
+
+def by_layout(function: Function) -> Function:
+    """Declare that a function has another body, `for_sparse`."""
+
+    @functools.wraps(function)
+    def uncompiled(*arguments: Any) -> Any:
+        return body_for(uncompiled, function, "cpu", arguments)(*arguments)
+
+    return uncompiled if UNCOMPILED else function
+
+
 def per_backend(signature: Function) -> Function:
     """Declare a function that each backend supplies, with `for_cpu` and `for_cuda`."""
 
     @functools.wraps(signature)
     def uncompiled(*arguments: Any) -> Any:
-        return _cpu_bodies[uncompiled](*arguments)
+        return body_for(uncompiled, _cpu_bodies[uncompiled], "cpu", arguments)(*arguments)
 
     return uncompiled
 

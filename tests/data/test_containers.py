@@ -59,7 +59,8 @@ def either_route(request, monkeypatch):
 
 
 def dense(table):
-    return np.hstack([block.astype(np.float64) for block in table.blocks])
+    blocks = (block.toarray() if sparse.issparse(block) else block for block in table.blocks)
+    return np.hstack([block.astype(np.float64) for block in blocks])
 
 
 def learn(X, categorical="auto", weights=None):

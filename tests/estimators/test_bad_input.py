@@ -1,7 +1,5 @@
 """Bad input names its cause, before any growth, and leaves the earlier model whole."""
 
-import re
-
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -173,10 +171,11 @@ def test_frames_that_cannot_be_read(model):
         model.fit(pl.LazyFrame(X), y)
 
 
-def test_a_sparse_table_too_large_to_make_dense(model):
-    with pytest.raises(MemoryError) as caught:
-        model.fit(sparse.csr_array((10**6, 10**7)), huge(10**6))
-    assert re.search(r"needs 80,000,000,000,000 bytes, and [\d,]+ bytes", str(caught.value))
+def test_a_sparse_table_with_a_column_out_of_range(model):
+    damaged = sparse.csr_array(np.eye(3))
+    damaged.indices[2] = 3
+    with pytest.raises(ValueError, match=r"damaged sparse matrix: .* < 3"):
+        model.fit(damaged, [0, 1, 0])
 
 
 @pytest.mark.parametrize("failure", [KeyboardInterrupt, MemoryError])

@@ -1,12 +1,10 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse
 from sklearn import tree
 from sklearn.datasets import load_iris
 
 import gputree as gt
-from gputree.estimators import base
 from gputree.model_file.state import pack_state, unpack_state
 
 rng = np.random.default_rng(0)
@@ -103,13 +101,6 @@ def test_a_refit_forgets_the_earlier_fit():
     model.fit(X, np.ones(300))
     assert (model.tree_.node_count, model.is_categorical_) == (1, None)
     assert not hasattr(model, "feature_names_in_")
-
-
-def test_sparse_tables_are_predicted_a_part_at_a_time(monkeypatch):
-    thin = sparse.coo_array(np.where(X > 70, X, 0))
-    model = gt.DecisionTreeRegressor(random_state=0).fit(thin, y)
-    monkeypatch.setattr(base, "_SPARSE_CELLS", 500)
-    assert_array_equal(model.predict(thin), model.predict(thin.toarray()))
 
 
 def test_fitting_leaves_the_users_arrays_alone(backend):
