@@ -71,26 +71,45 @@ def _cuts_too_fine(forest: Forest, nodes: np.ndarray) -> np.ndarray:
     return found
 
 
-def _survive_float32(thresholds: np.ndarray) -> np.ndarray:
+def _survive_float32(thresholds: np.ndarray, may_be_whole: np.ndarray | bool) -> np.ndarray:
     """Which thresholds leave every value on its side when that is rounded to float32.
 
     Growth puts them so where it can. A whole column's midpoint does as well, for whole numbers.
     """
-    with np.errstate(over="ignore"):
+    with np.errstate(over="ignore", invalid="ignore"):
         at, after = (x.astype(np.float32) for x in (thresholds, np.nextafter(thresholds, np.inf)))
         is_midpoint = (np.abs(thresholds) < FLOAT32_WHOLE) & (2 * thresholds % 1 == 0)
-    return ((at <= thresholds) & (thresholds < after)) | is_midpoint
+    return ((at <= thresholds) & (thresholds < after)) | (is_midpoint & may_be_whole)
+
+
+def _keep_decimals_in_place(thresholds: np.ndarray) -> np.ndarray:
+    """Version 1 files hold plain midpoints, such as 0.8, which is itself a likely input.
+
+    These thresholds keep such a short decimal on its side after it is rounded to float32.
+    """
+    with np.errstate(all="ignore"):
+        power = 10.0 ** (6 - np.floor(np.log10(np.abs(thresholds))))
+        decimal = np.rint(thresholds * power) / power
+        is_short = np.isclose(decimal, thresholds, rtol=1e-12, atol=0)
+        rounded = decimal.astype(np.float32).astype(np.float64)
+    moved = np.where(
+        decimal <= thresholds,
+        np.maximum(thresholds, rounded),
+        np.minimum(thresholds, np.nextafter(rounded, -np.inf)),
+    )
+    return np.where(is_short & ~_survive_float32(thresholds, True), moved, thresholds)
 
 
 def _check_thresholds(forest: Forest, schema: Schema) -> None:
     is_rounded = np.array([not np.can_cast(dtype, np.float32) for dtype in schema.dtypes])
     nodes = np.flatnonzero(np.isfinite(forest.threshold) & is_rounded[forest.feature])
     features, thresholds = forest.feature[nodes], forest.threshold[nodes]
-    at_risk, size = ~_survive_float32(thresholds), np.abs(thresholds)
+    is_blurred, size = np.isin(features, schema.blurred), np.abs(thresholds)
+    at_risk = ~_survive_float32(thresholds, ~is_blurred)
     if not at_risk.any():
         return
     lost = (size >= FLOAT32_WHOLE) | (size < np.finfo(np.float32).tiny)
-    lost = at_risk & (lost | np.isin(features, schema.blurred))
+    lost = at_risk & (lost | is_blurred)
     if not lost.any():
         lost = _cuts_too_fine(forest, nodes)
     if lost.any():
@@ -107,7 +126,7 @@ def _check_thresholds(forest: Forest, schema: Schema) -> None:
     )
 
 
-def _tree(view: TreeView) -> Tree:
+def _tree(view: TreeView, is_float64: np.ndarray) -> Tree:
     nodes = np.zeros(view.node_count, NODE_DTYPE)
     nodes["left_child"], nodes["right_child"] = view.children_left, view.children_right
     for name in (
@@ -119,6 +138,9 @@ def _tree(view: TreeView) -> Tree:
         "missing_go_to_left",
     ):
         nodes[name] = getattr(view, name)
+    splits = np.flatnonzero(view.feature >= 0)
+    rounded = splits[is_float64[view.feature[splits]]]
+    nodes["threshold"][rounded] = _keep_decimals_in_place(view.threshold[rounded])
     shape: tuple[Any, ...] = (view.n_features, view.n_classes, view.n_outputs)
     if "split_kind" in NODE_DTYPE.names:  # from scikit-learn 1.10
         nodes["split_kind"][view.feature < 0] = -1
@@ -162,7 +184,8 @@ def to_sklearn(estimator: Any) -> Any:
             twin.n_classes_ = twin.n_classes_.tolist()
         for member in members:  # the forest checks the names, and hands its trees an array
             vars(member).pop("feature_names_in_", None)
+    is_float64 = np.array([dtype == np.float64 for dtype in schema.dtypes])
     for number, member in enumerate(members):
         view = TreeView(forest.trees(number, number + 1))
-        member.tree_ = _tree(view)
+        member.tree_ = _tree(view, is_float64)
     return twin

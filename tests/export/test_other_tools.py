@@ -93,6 +93,14 @@ def test_sklearn_twin_keeps_names_and_decimals_on_their_side(criterion):
         check_sklearn(model, twin, pd.concat([X, pd.DataFrame(tenths, columns=X.columns)]))
 
 
+def test_sklearn_twin_keeps_a_decimal_on_a_plain_midpoint():
+    """As a version 1 file holds them."""
+    model = gt.DecisionTreeClassifier().fit([[0.6], [1.0]], [0, 1])
+    model._forest.threshold[0] = 0.8
+    with pytest.warns(UserWarning, match="float32"):
+        assert model.to_sklearn().predict([[0.8], [0.81]]).tolist() == [0, 1]
+
+
 def test_sklearn_twin_warns_of_a_split_between_values_that_float32_merges():
     X = np.r_[np.linspace(0, 1, 500), 2.1, 2.1 + 1e-12][:, None]
     with pytest.warns(UserWarning, match="float32, so at 1 of the splits, such as column 0 at 2.1"):
@@ -113,6 +121,7 @@ def test_sklearn_twin_keeps_decimals_beside_random_thresholds():
         (1_800_000_000 + np.arange(40), "float32"),
         (1e9 + np.arange(40) / 7, "float32"),
         (1 + np.arange(40) * 1e-10, "float32"),
+        (np.repeat([5e6 - 1e-5, 5e6 + 1e-5], 20), "float32"),
         (1e6 + np.arange(40) * 1e-3, "float32"),
         (np.arange(40) * 1e-60, "float32"),
         (pd.date_range("2024-01-01", periods=40), "dates"),

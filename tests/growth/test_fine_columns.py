@@ -111,3 +111,13 @@ def test_any_range_is_parted_as_it_was_counted(backend, centres, spread, rows, s
     model.set_params(min_samples_leaf=3).fit(X, y)
     Judge(model, X, y).check_nodes()
     assert_identical(model, clone(model).set_params(backend="numpy").fit(X, y), X)
+
+
+@pytest.mark.parametrize("family", ["RandomForest", "ExtraTrees"])
+def test_a_warm_start_on_fewer_rows_than_groups(backend, family):
+    X = pd.DataFrame({"store": [f"s{k:03}" for k in range(600)]})
+    y = np.random.default_rng(0).random(600)
+    forest = estimator("squared_error", family, backend=backend, bootstrap=False, warm_start=True)
+    forest.set_params(n_estimators=1, max_depth=2).fit(X, y)
+    forest.set_params(n_estimators=2, max_depth=None).fit(X[::10], y[::10])
+    np.testing.assert_allclose(forest[1].predict(X[::10]), y[::10])
