@@ -9,6 +9,7 @@ from benchmarks.peers import FITS
 from benchmarks.workloads import Job
 
 SIZES = [Job("forest", 3000, 17, trees=50), Job("forest", 120_000, 23, trees=10)]
+MANY_CLASSES = Job("forest", 30_000, 20, classes=700, trees=10)
 INTELEX = {"gputree": True, "intelex": True, "scikit-learn": False}
 SKLEARN = {"gputree": True, "scikit-learn": True}  # where intelex hands the job to scikit-learn
 ALONE = {"gputree": True}
@@ -34,7 +35,8 @@ def variants(job):
 @pytest.mark.filterwarnings("ignore:Some inputs do not have OOB")
 @pytest.mark.parametrize(
     ("job", "library"),
-    [case for size in SIZES for job, peers in variants(size) for case in cases(job, job, peers)],
+    [case for size in SIZES for job, peers in variants(size) for case in cases(job, job, peers)]
+    + cases(MANY_CLASSES, MANY_CLASSES, INTELEX),
 )
 def test_fit(time_fit, job, library):
     time_fit(job, library, repeat_seconds=0.7)

@@ -81,7 +81,7 @@ class Rules(NamedTuple):
     criterion: int  # its place in `criteria.REGISTERED`
     lookup: Array  # float64: whatever that criterion tabulates
     random: bool
-    sort_always: bool
+    sort_always: bool  # whether every threshold is asked for, and bins would hide some
     max_features: int
     shuffles: Array  # int32 (shuffles, features); see `rng`
     max_depth: int

@@ -16,10 +16,10 @@ from typing import NamedTuple
 import numpy as np
 
 from gputree.kernels import bands, rng, routing, team
-from gputree.kernels.columns.placing import between
+from gputree.kernels.columns.thresholds import between
 from gputree.kernels.columns.values import bounds_of, code_at, is_grouped, raw_value
 from gputree.kernels.criteria import registry
-from gputree.kernels.finders.candidates import REFUSED, UNDECIDED, UNPLACED, Split
+from gputree.kernels.finders.candidates import PROVISIONAL, REFUSED, UNDECIDED, Split
 from gputree.kernels.floats import bits_of, from_ordinal, mul
 from gputree.kernels.jit.pointers import at
 from gputree.kernels.jit.portable import portable
@@ -30,7 +30,7 @@ from gputree.kernels.table import Array
 from gputree.kernels.trees import Nodes
 from gputree.kernels.work import Node, Work
 
-# Its entries are START to STOP. For a split that is `UNPLACED`, BELOW is the ordinal of the
+# Its entries are START to STOP. For a split that is `PROVISIONAL`, BELOW is the ordinal of the
 # greatest value on the left, and ABOVE that of the greatest negated value on the right.
 START, STOP, KEY, TREE, STATE, BELOW, ABOVE, BAND = range(8)
 NODE_FIELDS = BAND + bands.BAND_FIELDS
@@ -89,7 +89,7 @@ def describe(job: Job, fields: Array, depth: int, totals: Totals, out: Nodes, in
 @portable
 def skips_bins(job: Job, n: int) -> bool:
     """Whether a node of so many rows goes straight to a sort."""
-    return job.rules.sort_always and job.bins.any_coarse and n > SMALL
+    return job.rules.sort_always and n > SMALL
 
 
 @portable
@@ -183,8 +183,8 @@ def goes_left(bins: Bins, split: Split, groups: Array, row: int) -> bool:
 
 @portable
 def find_neighbours(bins: Bins, split: Split, entries: Array, n: int, fields: Array) -> None:
-    """Take in some of a node's entries, if its threshold has yet to be placed."""
-    if split.link & UNPLACED:
+    """Take in some of a node's entries, if its threshold is provisional."""
+    if split.link & PROVISIONAL:
         below, above = -np.inf, np.inf
         for i in range(team.lane(), n, team.lanes()):
             value = raw_value(bins.raw, entries[i] & ROW, routing.feature_of(split.link))
@@ -200,9 +200,12 @@ def record_split(
 ) -> None:
     """Turn a described node into a split. One lane does this."""
     link, threshold, set_words = split.link, split.threshold, job.bins.set_words
-    if link & UNPLACED:
+    if link & PROVISIONAL:
         below, above = from_ordinal(fields[BELOW]), 0.0 - from_ordinal(fields[ABOVE])
-        link, threshold = link - UNPLACED, between(job.bins, routing.feature_of(link), below, above)
+        link, threshold = (
+            link - PROVISIONAL,
+            between(job.bins, routing.feature_of(link), below, above),
+        )
     if link & UNDECIDED:
         larger_left = 2 * n_left > fields[STOP] - fields[START]
         link += (routing.MISSING_LEFT if larger_left else 0) - UNDECIDED
@@ -220,6 +223,6 @@ def write_child(job: Job, fields: Array, n_left: int, side: int, child: Array) -
     """`side` is 0 for the left child and 1 for the right. A child may take its parent's fields."""
     middle = fields[START] + n_left
     child[START], child[STOP] = (middle, fields[STOP]) if side else (fields[START], middle)
-    child[KEY], child[TREE] = rng.derive(fields[KEY], rng.LEFT + side), fields[TREE]
+    child[KEY], child[TREE] = rng.derive(fields[KEY], rng.RIGHT if side else rng.LEFT), fields[TREE]
     if job.rules.monotone:
         bands.hand_down(at(fields, BAND), side, at(child, BAND))

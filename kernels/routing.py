@@ -10,7 +10,7 @@ from typing import Any
 from gputree.kernels.floats import float_of
 from gputree.kernels.jit.hints import choose
 from gputree.kernels.jit.portable import portable
-from gputree.kernels.table import LEVEL_STEP, Array
+from gputree.kernels.table import LEVEL_SPACING, Array
 
 NAN_BITS = 0x7FF8 << 48
 LEAF = (NAN_BITS, 0)
@@ -57,7 +57,7 @@ def step(
     left = value <= float_of(splits[2 * node])
     left |= gaps & (value != value) & sends_missing_left(link)
     if set_words > 0 and is_by_set(link):
-        group = int(value) & (LEVEL_STEP - 1) if 0 <= value < 2.0**53 else LEVEL_STEP
+        group = int(value) & (LEVEL_SPACING - 1) if 0 <= value < 2.0**53 else LEVEL_SPACING
         known = group < 32 * set_words
         left = in_set(sets, node * set_words, group) if known else sends_missing_left(link)
     return node + choose(left, 1, right_of(link))

@@ -11,7 +11,7 @@ MAX_ROWS = 2**31 - 1
 MAX_FEATURES = 2**24
 MAX_CLASSES = 2**16 - 1  # over all outputs
 MAX_GROUPS = 255  # of one categorical feature
-LEVEL_STEP = 256
+LEVEL_SPACING = 256
 
 
 def is_thin(n_stored: int, n_rows: int, n_features: int) -> bool:
@@ -25,7 +25,7 @@ class Table(NamedTuple):
     The blocks are all NumPy arrays or all CuPy arrays, with any strides. Each holds booleans,
     integers, float32 or float64 in native byte order. NaN is a missing value. A categorical
     feature holds group numbers below `MAX_GROUPS`, or NaN. If it has more levels than that, each
-    value also has `LEVEL_STEP` times its level's place in sorted order added, for thresholds.
+    value also has `LEVEL_SPACING` times its level's place in sorted order added, for thresholds.
 
     Among NumPy blocks, some may be SciPy's CSR arrays, in canonical format.
     """

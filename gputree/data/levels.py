@@ -13,7 +13,7 @@ from gputree.data.cells import Coded
 from gputree.data.grouping import LevelTargets, group_levels, groups_without_own_target
 from gputree.data.schema import BOOLEAN, CATEGORY, NUMBER, Column, UnseenLevelWarning
 from gputree.data.values import BLANK, kind_of, plain, plain_values, wrong_kind
-from gputree.kernels.table import LEVEL_STEP, MAX_GROUPS, Array
+from gputree.kernels.table import LEVEL_SPACING, MAX_GROUPS, Array
 
 MAX_LEVELS = 2**24
 _FEW_LONE_LEVELS = 10
@@ -61,7 +61,7 @@ def encode_left_out(cells: Coded, column: Column, evidence: Evidence) -> np.ndar
     """Each training row's encoded value, had its own target been no part of the evidence."""
     found = _level_targets(cells, _find_levels(cells, column), len(column.levels), evidence)
     groups = groups_without_own_target(found, column.groups)
-    return (found.levels * LEVEL_STEP + groups).astype(column.encoded.dtype)
+    return (found.levels * LEVEL_SPACING + groups).astype(column.encoded.dtype)
 
 
 def _weighted_rows(cells: Coded, weights: np.ndarray | None) -> Coded:

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from gputree.kernels.table import LEVEL_STEP, MAX_GROUPS
+from gputree.kernels.table import LEVEL_SPACING, MAX_GROUPS
 
 NUMBER, BOOLEAN, DATE, DURATION, CATEGORY = KINDS = (
     "number",
@@ -64,8 +64,8 @@ class Column(_Fields):
         """Each level as a table holds it, and one past the levels, a missing value."""
         values = np.append(self.groups, np.nan)
         if self.has_many_levels:
-            values += LEVEL_STEP * np.arange(len(values))
-        return values.astype(np.float32) if LEVEL_STEP * len(self.levels) <= 2**24 else values
+            values += LEVEL_SPACING * np.arange(len(values))
+        return values.astype(np.float32) if LEVEL_SPACING * len(self.levels) <= 2**24 else values
 
     @property
     def has_many_levels(self) -> bool:
@@ -88,7 +88,9 @@ class Column(_Fields):
     def show(self, threshold: float, decimals: int | None = None) -> str:
         """A threshold as the user would write it: a level, a date, a duration or a number."""
         if self.kind == CATEGORY:  # the last level on the left
-            return repr(self.levels[int(np.clip(threshold // LEVEL_STEP, 0, len(self.levels) - 1))])
+            return repr(
+                self.levels[int(np.clip(threshold // LEVEL_SPACING, 0, len(self.levels) - 1))]
+            )
         if self.kind in (DATE, DURATION) and math.isfinite(threshold):
             try:
                 return self._show_time(dt.timedelta(microseconds=math.floor(threshold)))

@@ -10,7 +10,7 @@ from sklearn.tree._tree import NODE_DTYPE, Tree
 
 from gputree.alerts import warn
 from gputree.data.schema import CATEGORY, DATE, DURATION, Schema
-from gputree.kernels.columns.placing import FLOAT32_WHOLE
+from gputree.kernels.columns.thresholds import FLOAT32_WHOLE
 from gputree.model.forest import Forest
 from gputree.model.view import TreeView
 

@@ -111,5 +111,6 @@ def _grow_batch(
     )
     stats = stats_of(backend, job, nodes, examples.n_classes)
     shape = recipe.criterion, job.bins.n_features, examples.n_classes
-    arrays = offsets, nodes.splits, nodes.rows, stats, nodes.sets
-    return Forest(*shape, *arrays, directions=recipe.directions)
+    return Forest(
+        *shape, offsets, nodes.splits, nodes.rows, stats, nodes.sets, None, recipe.directions
+    )

@@ -10,7 +10,7 @@ from gputree.growth.sampling import cumulative_odds
 from gputree.kernels import rng, scaling
 from gputree.kernels.backend import Backend
 from gputree.kernels.criteria.registry import CRITERIA, number_of
-from gputree.kernels.job import Job, Rules, Targets, Weights
+from gputree.kernels.job import Bins, Job, Rules, Targets, Weights
 from gputree.kernels.objectives.sums import channels_for
 from gputree.kernels.table import MAX_ROWS, Array
 from gputree.kernels.trees import empty_lists
@@ -65,13 +65,14 @@ def _targets(backend: Backend, examples: Examples, unit: float) -> Targets:
     )
 
 
-def _rules(backend: Backend, recipe: Recipe, n_features: int) -> Rules:
+def _rules(backend: Backend, recipe: Recipe, bins: Bins) -> Rules:
+    n_features = bins.n_features
     min_split = max(recipe.min_samples_split, 2 * recipe.min_samples_leaf)
     return Rules(
         criterion=number_of(recipe.criterion),
         lookup=backend.xp.asarray(CRITERIA[recipe.criterion].lookup()),
         random=recipe.splitter == "random",
-        sort_always=recipe.max_bins is None,
+        sort_always=recipe.max_bins is None and bins.any_coarse,
         max_features=int(min(recipe.max_features, n_features)),
         shuffles=backend.xp.asarray(rng.shuffles(n_features)),
         max_depth=int(min(recipe.max_depth or MAX_ROWS, MAX_ROWS)),
@@ -95,8 +96,9 @@ def set_up(backend: Backend, examples: Examples, recipe: Recipe) -> tuple[Job, R
     raw = backend.load(table, _bytes_beside_table(examples))
     counts = xp.ones(table.n_rows, np.int32) if host_counts is None else xp.asarray(host_counts)
     n_outputs = examples.targets.shape[1]
+    bins = bin_table(backend, raw, examples, counts, active, recipe)
     job = Job(
-        bins=bin_table(backend, raw, examples, counts, active, recipe),
+        bins=bins,
         # Weights and targets are multiplied, so only one of them takes the spare bits.
         targets=_targets(backend, examples, 1.0 if fractional else unit),
         weights=Weights(
@@ -108,7 +110,7 @@ def set_up(backend: Backend, examples: Examples, recipe: Recipe) -> tuple[Job, R
         channels=channels_for(
             n_outputs, sum(examples.n_classes), fractional, recipe.min_samples_leaf
         ),
-        rules=_rules(backend, recipe, table.n_features),
+        rules=_rules(backend, recipe, bins),
         lists=empty_lists(xp, 0),  # each batch has its own
     )
     odds = xp.asarray(cumulative_odds(examples.weights if recipe.draws else None))

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from gputree.kernels import team
-from gputree.kernels.columns.placing import FLOAT32_WHOLE
+from gputree.kernels.columns.thresholds import FLOAT32_WHOLE
 from gputree.kernels.floats import from_ordinal, midpoint, mul, ordinal
 from gputree.kernels.jit.portable import portable
 from gputree.kernels.job import CELLS, MISSING
-from gputree.kernels.table import LEVEL_STEP, Array
+from gputree.kernels.table import LEVEL_SPACING, Array
 
 # A sample's traits: each value got a bin of its own; all are small whole numbers.
 COMPLETE, WHOLE = 1, 2
@@ -133,4 +133,4 @@ def code_of(found: int, value: float, grouped: bool) -> int:
     """`found` is the number of cuts below the value."""
     if value != value:
         return MISSING
-    return np.int64(value) & (LEVEL_STEP - 1) if grouped else found
+    return np.int64(value) & (LEVEL_SPACING - 1) if grouped else found

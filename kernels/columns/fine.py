@@ -7,11 +7,11 @@ depends on the order of the rows, so any number of teams can share each.
 
 import numpy as np
 
-from gputree.kernels import rng, team
+from gputree.kernels import team
 from gputree.kernels.columns import histograms
 from gputree.kernels.columns.grid import Grid, grid_over
 from gputree.kernels.columns.grid import cell_of as grid_cell_of
-from gputree.kernels.columns.placing import drawn_between
+from gputree.kernels.columns.thresholds import drawn_between
 from gputree.kernels.columns.values import bounds_of, raw_value, value_of
 from gputree.kernels.floats import from_ordinal, ordinal
 from gputree.kernels.jit.portable import by_layout, per_backend, portable
@@ -62,17 +62,16 @@ def widened(job: Job, low: float, high: float, value: float) -> tuple[float, flo
 
 @portable
 def plan_cells(job: Job, key: int, feature: int, low: float, high: float) -> tuple[Grid, float]:
-    """A range's grid. Extra trees have only two cells instead, either side of a drawn *cut*."""
+    """A range's grid. Extra trees have only two cells instead, either side of a drawn threshold."""
     if job.rules.random:
-        share = rng.uniform(rng.derive(key, rng.FEATURES + feature))
-        return Grid(0.0, 0.0, 0.0), drawn_between(job.bins, feature, low, high, share)
+        return Grid(0.0, 0.0, 0.0), drawn_between(job.bins, key, feature, low, high)
     return grid_over(low, high), np.nan
 
 
 @portable
-def cell_of(job: Job, grid: Grid, cut: float, value: float) -> int:
+def cell_of(job: Job, grid: Grid, drawn: float, value: float) -> int:
     if job.rules.random:
-        return np.int64(value > cut) if value == value else MISSING
+        return np.int64(value > drawn) if value == value else MISSING
     return grid_cell_of(grid, value)
 
 
@@ -83,7 +82,7 @@ def _value(bins: Bins, node: Node, i: int, feature: int) -> float:
 
 
 @portable
-def _keep(work: Work, grid: Grid, cut: float) -> None:
+def _keep(work: Work, grid: Grid, drawn: float) -> None:
     """For the finders. Memory holds these, as a scanning warp has no registers to spare."""
     team.sync()
     if team.lane() == 0:
@@ -91,7 +90,7 @@ def _keep(work: Work, grid: Grid, cut: float) -> None:
             grid.scale,
             grid.first,
             grid.last,
-            cut,
+            drawn,
         )
     team.sync()
 
@@ -103,7 +102,7 @@ def last_grid(work: Work) -> Grid:
 
 
 @portable
-def last_cut(work: Work) -> float:
+def last_drawn(work: Work) -> float:
     return work.grid[3]
 
 
@@ -121,11 +120,11 @@ def measure(job: Job, node: Node, work: Work, feature: int) -> tuple[float, floa
 
 @portable
 @by_layout
-def fill(job: Job, node: Node, work: Work, feature: int, grid: Grid, cut: float) -> None:
+def fill(job: Job, node: Node, work: Work, feature: int, grid: Grid, drawn: float) -> None:
     """Fill the first histogram, which is free once the binned one has been released."""
     for i in range(team.lane(), node.n, team.lanes()):
         value = work.values[i] if node.n <= work.n_values else _value(job.bins, node, i, feature)
-        cell = cell_of(job, grid, cut, value)
+        cell = cell_of(job, grid, drawn, value)
         histograms.deposit(job, node, node.entries[i], work.histograms, cell)
         if not job.rules.random:
             work.seen[cell] = 1
@@ -144,11 +143,11 @@ def read(job: Job, node: Node, work: Work, slot: int, feature: int) -> Histogram
     is_stored, sums, extremes = stored_fine(job, node, place)
     is_stored = is_stored and slot < node.n_stored
     low, high = range_of(extremes) if is_stored else measure(job, node, work, feature)
-    grid, cut = plan_cells(job, node.key, feature, low, high)
-    _keep(work, grid, cut)
+    grid, drawn = plan_cells(job, node.key, feature, low, high)
+    _keep(work, grid, drawn)
     if not is_stored:
         sums = work.histograms
-        fill(job, node, work, feature, grid, cut)
+        fill(job, node, work, feature, grid, drawn)
     if job.rules.random:
         count = np.int64(low <= high) + np.int64(low < high)
         if team.lane() == 0:

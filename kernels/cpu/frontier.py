@@ -72,7 +72,7 @@ class CpuFrontier:
     def count(self, totals: Totals) -> np.ndarray:
         job, size = self._batch.job, histogram_size(self._batch.job)
         n_stored = min(job.rules.max_features, STORED_BYTES // (8 * size * len(self)))
-        if not stores_histograms(job.bins) or (job.rules.sort_always and job.bins.any_coarse):
+        if not stores_histograms(job.bins) or job.rules.sort_always:
             n_stored = 0
         stored, scalings = (
             np.empty((len(self), n_stored * size), np.int64),

@@ -218,16 +218,16 @@ def _measure(job: Job, node: Node, work: Work, feature: int) -> tuple[float, flo
 
 
 @for_sparse(fine.fill, cuda=False)
-def _fill(job: Job, node: Node, work: Work, feature: int, grid: Grid, cut: float) -> None:
+def _fill(job: Job, node: Node, work: Work, feature: int, grid: Grid, drawn: float) -> None:
     walk = work.own.walk
     has_zeros = walk.state[N_LISTED] < node.n  # if not, 0 may be off the grid, and any cell serves
-    zero = fine.cell_of(job, grid, cut, 0.0) if has_zeros else 0
+    zero = fine.cell_of(job, grid, drawn, 0.0) if has_zeros else 0
     _put_all(job, node, work, zero)
     if has_zeros and not job.rules.random:
         work.seen[zero] = 1
     for j in range(walk.state[N_LISTED]):
         row = node.entries[walk.listed[j] & ROW] & ROW
-        cell = fine.cell_of(job, grid, cut, raw_value(job.bins.raw, row, feature))
+        cell = fine.cell_of(job, grid, drawn, raw_value(job.bins.raw, row, feature))
         _shift(job, node, work, walk.listed[j], zero, cell)
         if not job.rules.random:
             work.seen[cell] = 1

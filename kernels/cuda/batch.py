@@ -29,7 +29,7 @@ def _sizes(job: Job, affordable: int) -> Sizes:
     """`affordable` is the bytes of stored histograms that each entry could have."""
     per_row = max(TUNING.stored_bytes_per_row, min(affordable, TUNING.spare_bytes_per_row))
     large = max(TUNING.large_rows, 8 * job.rules.max_features * histogram_size(job) // per_row)
-    if job.rules.sort_always and job.bins.any_coarse:
+    if job.rules.sort_always:
         large = MAX_ROWS
     subtracts = job.rules.max_features == job.bins.n_features
     return Sizes(TUNING.tile_rows, TUNING.span_rows, large, subtracts)

@@ -36,6 +36,7 @@ def _fine_of(job: Job, stored: Array, place: int) -> tuple[Array, Array]:
 
 @for_cuda(fine.stored_fine)
 def _stored_fine(job: Job, node: Node, place: int) -> tuple[bool, Array, Array]:
+    """`measure_fine` asked `fine.is_needed` of the same sums as the search has, so it is there."""
     sums, extremes = _fine_of(job, node.stored, place)
     return True, sums, extremes
 
@@ -96,10 +97,10 @@ def count_fine(
         return
     zero(shared, sum_bytes, histogram_size(job))
     low, high = fine.range_of(extremes)
-    grid, cut = fine.plan_cells(job, fields[KEY], feature, low, high)
+    grid, drawn = fine.plan_cells(job, fields[KEY], feature, low, high)
     weights, scaling = weights_of(job, fields), totals_of(job, totals, index).scalings
     for i in range(cuda.threadIdx.x, n, THREADS):
-        cell = fine.cell_of(job, grid, cut, raw_value(job.bins.raw, entries[i] & ROW, feature))
+        cell = fine.cell_of(job, grid, drawn, raw_value(job.bins.raw, entries[i] & ROW, feature))
         for which in range(job.channels.n_terms):
             added = term(job, weights, scaling, entries[i], which)
             add_to_cell(shared, out, sum_bytes, width, 0, cell, added)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gputree.kernels import routing, team
-from gputree.kernels.columns.placing import between
+from gputree.kernels.columns.thresholds import between
 from gputree.kernels.columns.values import value_of
 from gputree.kernels.floats import bits_of, float_of
 from gputree.kernels.jit.pointers import at
@@ -19,7 +19,7 @@ NO_SCORE = -np.inf
 REFUSED = float(np.finfo(np.float64).min)
 # Flags in a link's distance field. The node had no missing value, so they will join the larger
 # child; the threshold is a fine cell's edge, and will move between the values either side of it.
-UNDECIDED, UNPLACED = 1, 2
+UNDECIDED, PROVISIONAL = 1, 2
 SPLIT_FIELDS = 3
 
 

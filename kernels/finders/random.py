@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from gputree.kernels import rng, team
+from gputree.kernels import team
 from gputree.kernels.columns import fine
-from gputree.kernels.columns.placing import between, drawn_between
+from gputree.kernels.columns.thresholds import between, drawn_between
 from gputree.kernels.columns.values import bounds_of
 from gputree.kernels.finders.candidates import Candidate, offer, threshold_link
 from gputree.kernels.finders.scan import BARRED, scan_in_order
@@ -15,12 +15,11 @@ from gputree.kernels.work import Histogram, Node, Work
 
 
 @portable
-def _cut_bins(bins: Bins, key: int, cells: Array, count: int, feature: int) -> float:
+def _draw_between_bins(bins: Bins, key: int, cells: Array, count: int, feature: int) -> float:
     """Draw a threshold between bins, and bar every other boundary but the gaps'."""
     low = bounds_of(bins, feature, np.int64(cells[0]))[0]
     last_low, high = bounds_of(bins, feature, np.int64(cells[count - 1]))
-    share = rng.uniform(rng.derive(key, rng.FEATURES + feature))
-    threshold, passed = drawn_between(bins, feature, low, high, share), 0
+    threshold, passed = drawn_between(bins, key, feature, low, high), 0
     for j in range(team.lane(), count - 1, team.lanes()):
         passed += bounds_of(bins, feature, np.int64(cells[j]))[0] <= threshold
     only = team.total(passed) - 1
@@ -40,9 +39,9 @@ def find(
     job: Job, node: Node, work: Work, histogram: Histogram, feature: int, best: Candidate
 ) -> Candidate:
     """The better of `best` and this feature's candidate."""
-    threshold = fine.last_cut(work)
+    threshold = fine.last_drawn(work)
     if not histogram.is_fine and histogram.count > 1:
-        threshold = _cut_bins(job.bins, node.key, work.cells, histogram.count, feature)
+        threshold = _draw_between_bins(job.bins, node.key, work.cells, histogram.count, feature)
     score, last, missing_left = scan_in_order(job, node, work, histogram, feature)
     if not score > best.split.score:
         return best

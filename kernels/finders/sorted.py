@@ -7,7 +7,7 @@ import numpy as np
 
 from gputree.kernels import team
 from gputree.kernels.columns import histograms
-from gputree.kernels.columns.placing import between
+from gputree.kernels.columns.thresholds import between
 from gputree.kernels.columns.values import NO_VALUE
 from gputree.kernels.finders import monotone
 from gputree.kernels.finders.candidates import NO_SCORE, REFUSED, Candidate, offer, threshold_link

@@ -4,9 +4,9 @@ import numpy as np
 
 from gputree.kernels.columns import fine
 from gputree.kernels.columns.grid import upper_edge
-from gputree.kernels.columns.placing import between
+from gputree.kernels.columns.thresholds import between
 from gputree.kernels.columns.values import bounds_of
-from gputree.kernels.finders.candidates import UNPLACED, Candidate, Split, offer, threshold_link
+from gputree.kernels.finders.candidates import PROVISIONAL, Candidate, Split, offer, threshold_link
 from gputree.kernels.finders.scan import scan_in_order
 from gputree.kernels.finders.sets import penalty_of_order
 from gputree.kernels.jit.portable import portable
@@ -28,7 +28,7 @@ def find(
         return offer(score, np.inf, link)
     lower, upper = np.int64(work.cells[last]), np.int64(work.cells[last + 1])
     if histogram.is_fine:
-        return offer(score, upper_edge(fine.last_grid(work), lower), link + UNPLACED)
+        return offer(score, upper_edge(fine.last_grid(work), lower), link + PROVISIONAL)
     if node.small:
         below, above = np.int32(work.rows[lower]), np.int32(work.rows[upper])
         return Candidate(Split(score, np.nan, link), below, above)
