@@ -307,6 +307,7 @@ def test_ctrl_c_stops_a_fit_and_the_estimator_fits_again(backend):
     model = fit(gt.RandomForestClassifier, backend, X[:300], y[:300], n_estimators=1)
     expected = model.predict_proba(X[:300])
     timer = threading.Timer(0.5, signal.raise_signal, [signal.SIGINT])
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job has none
     timer.start()
     try:
         with pytest.raises(KeyboardInterrupt):
@@ -314,6 +315,7 @@ def test_ctrl_c_stops_a_fit_and_the_estimator_fits_again(backend):
                 model.set_params(n_estimators=500).fit(X, y)
     finally:
         timer.cancel()
+        signal.signal(signal.SIGINT, handler)
     assert_array_equal(
         model.set_params(n_estimators=1).fit(X[:300], y[:300]).predict_proba(X[:300]), expected
     )

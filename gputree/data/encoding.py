@@ -75,7 +75,7 @@ def encode_table(container: Container, schema: Schema, model: str) -> Table:
 def without_own_targets(
     container: Container, schema: Schema, table: Table, evidence: Evidence
 ) -> Table:
-    """The training table, with no row's group chosen by that row's own target."""
+    """The training table, with stand-ins for the levels that a row's own target placed."""
     container, blocks = align(container, schema, "The model"), list(table.blocks)
     for place, (feature, block) in enumerate(blocks_by_first_feature(table)):
         column = schema.categorical.get(feature)

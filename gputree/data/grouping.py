@@ -22,6 +22,7 @@ _PRIOR_ROWS = 1.0  # rows of the overall mean that are added to each level
 _FREQUENT = 1 / 500  # of the weight
 _SIGMAS = 3.5  # above chance, before the targets may shape the groups
 _STANDS_OUT = 25.0  # about 5 sigmas, squared: a level that is telling whatever the others are
+_FEW_ROWS = 6  # in a level, below which one row's target may choose its group
 _AXES = 32  # more classes than this are placed at fixed random points in so many dimensions
 
 
@@ -148,15 +149,16 @@ def group_levels(found: LevelTargets) -> tuple[np.ndarray, int]:
     return groups, len(telling)
 
 
-def groups_without_own_target(found: LevelTargets, groups: np.ndarray) -> np.ndarray:
-    """The group that each row's level would have joined had the row been left out.
+def stand_ins(found: LevelTargets, groups: np.ndarray) -> np.ndarray:
+    """The level that stands for each row's in an out-of-bag score; one past the last is missing.
 
-    A row's own target helped to choose its group, which would flatter an out-of-bag score. NaN
-    stands where no other row has the level, since it would then have been unseen.
+    A row's own target helped to choose its group, which would flatter that score. Where a level of
+    few rows would have joined another group without it, the most alike level stands in. A larger
+    level stands for itself, since a stand-in loses what the trees learnt of that level alone.
     """
     from scipy.spatial import KDTree
 
-    result = np.append(groups.astype(np.float32), np.float32(np.nan)).take(found.levels)
+    result = found.levels.copy()
     telling = _classify(found)[1]
     rows = np.flatnonzero(np.isin(found.levels, telling) & (found.weights > 0))
     if not len(rows):
@@ -168,8 +170,11 @@ def groups_without_own_target(found: LevelTargets, groups: np.ndarray) -> np.nda
     centres = np.stack(sums, 1)[present] / weight[present, None]
     levels = found.levels[rows]
     left = found.totals[levels] - found.weights[rows]
-    nearest = KDTree(centres).query(found.shrunk(found.sums[levels] - found.of_rows(rows), left))[1]
-    result[rows] = np.where(left > 0, present[nearest], np.nan)
+    points = found.shrunk(found.sums[levels] - found.of_rows(rows), left)
+    moved = present[KDTree(centres).query(points)[1]] != groups[levels]
+    moved &= found.totals[levels] < _FEW_ROWS * found.weights[rows]
+    result[rows[moved]] = telling[KDTree(found.points()[telling]).query(points[moved])[1]]
+    result[rows[left <= 0]] = len(groups)  # a level that no other row has would have been unseen
     return result
 
 

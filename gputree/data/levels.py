@@ -10,10 +10,10 @@ import numpy as np
 from gputree.alerts import warn
 from gputree.backends import array_module, to_host
 from gputree.data.cells import Coded
-from gputree.data.grouping import LevelTargets, group_levels, groups_without_own_target
+from gputree.data.grouping import LevelTargets, group_levels, stand_ins
 from gputree.data.schema import BOOLEAN, CATEGORY, NUMBER, Column, UnseenLevelWarning
 from gputree.data.values import BLANK, kind_of, plain, plain_values, wrong_kind
-from gputree.kernels.table import LEVEL_SPACING, MAX_GROUPS, Array
+from gputree.kernels.table import MAX_GROUPS, Array
 
 MAX_LEVELS = 2**24
 _FEW_LONE_LEVELS = 10
@@ -58,10 +58,9 @@ def encode_levels(cells: Coded, column: Column, feature: int) -> Array:
 
 
 def encode_left_out(cells: Coded, column: Column, evidence: Evidence) -> np.ndarray:
-    """Each training row's encoded value, had its own target been no part of the evidence."""
+    """Each training row's encoded value for an out-of-bag score: that of its level's stand-in."""
     found = _level_targets(cells, _find_levels(cells, column), len(column.levels), evidence)
-    groups = groups_without_own_target(found, column.groups)
-    return (found.levels * LEVEL_SPACING + groups).astype(column.encoded.dtype)
+    return column.encoded.take(stand_ins(found, column.groups))
 
 
 def _weighted_rows(cells: Coded, weights: np.ndarray | None) -> Coded:

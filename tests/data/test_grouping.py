@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from gputree.data.grouping import LevelTargets, group_levels, groups_without_own_target
+from gputree.data.grouping import LevelTargets, group_levels, stand_ins
 
 LEVELS = 2000
 
@@ -105,11 +105,11 @@ def test_a_row_left_out_learns_nothing_from_its_own_target(n_classes):
     y = (rng.random(len(levels)) < odds) * 1
     found = LevelTargets(levels, LEVELS, y[:, None], n_classes, None)
     groups, n_by_target = group_levels(found)
-    honest = groups_without_own_target(found, groups)
+    stand_in = stand_ins(found, groups)
     alone = np.bincount(levels)[levels] == 1
     assert n_by_target == LEVELS
-    assert_array_equal(np.isnan(honest), alone)
+    assert_array_equal(stand_in == LEVELS, alone)
     means = np.bincount(groups[levels], y) / np.bincount(groups[levels])
     luck = y - odds
     assert np.corrcoef(means[groups[levels]], luck)[0, 1] > 0.15
-    assert abs(np.corrcoef(means[honest[~alone].astype(int)], luck[~alone])[0, 1]) < 0.04
+    assert abs(np.corrcoef(means[groups[stand_in[~alone]]], luck[~alone])[0, 1]) < 0.04

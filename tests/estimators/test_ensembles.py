@@ -170,6 +170,15 @@ def test_grouped_levels_do_not_flatter_the_out_of_bag_score():
     assert model.oob_score_ == pytest.approx(held_out, abs=0.02)
 
 
+def test_the_out_of_bag_score_keeps_what_the_trees_learnt_of_each_level():
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.integers(0, 600, 24_000), rng.integers(0, 2, 24_000)]
+    y = rng.normal(size=600)[X[:, 0]] + rng.normal(size=(600, 2))[X[:, 0], X[:, 1]]
+    model = gt.RandomForestRegressor(30, oob_score=True, categorical_features=[0], random_state=0)
+    model.fit(X[:12_000], y[:12_000])
+    assert model.oob_score_ == pytest.approx(model.score(X[12_000:], y[12_000:]), abs=0.02)
+
+
 def test_verbose_shows_a_progress_bar(capsys):
     gt.RandomForestRegressor(3, verbose=1).fit(X, y)
     out, err = capsys.readouterr()

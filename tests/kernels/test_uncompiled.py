@@ -33,5 +33,5 @@ def test_an_overrun_in_a_kernel_names_its_line():
     environment = os.environ | {"NUMBA_DISABLE_JIT": "1"}
     command, root = [sys.executable, "-c", OVERRUN], Path(__file__).parents[2]
     result = subprocess.run(command, cwd=root, env=environment, capture_output=True, text=True)
-    assert "in _stage" in result.stderr
+    assert "count.py" in result.stderr
     assert "IndexError: a kernel reached item 2 of an array of 2" in result.stderr
