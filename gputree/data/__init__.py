@@ -3,6 +3,7 @@
 X takes one pass, which `encoding` drives a column at a time:
 
 1. `containers` finds its shape, its names, and each column's vector: a 1-D array or a series.
+   `frames` reads a short frame's plain numbers all at once, and they skip the next two steps.
 2. `cells` reads a vector as ordered numbers, or as codes into its distinct values.
 3. `levels` turns a categorical column's cells into groups, and `ordering` any other's into numbers.
    At fit, `spelling` says which way a text column goes, and `schema` keeps what was learned.

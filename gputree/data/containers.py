@@ -1,6 +1,9 @@
 """Any container of rows and columns, behind one small interface."""
 
-from collections.abc import Callable, Mapping
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from itertools import chain
+from operator import length_hint
 from typing import Any, NamedTuple
 
 import narwhals as nw
@@ -8,11 +11,13 @@ import numpy as np
 from scipy import sparse
 
 from gputree.backends import as_device_array, is_sparse_on_gpu
+from gputree.data.frames import read_numbers
 from gputree.data.schema import Schema
 from gputree.data.sparse_rows import dense_column, ordered_rows
 from gputree.kernels.table import MAX_FEATURES, MAX_ROWS, Array
 
-_SMALL_FRAME = 2**16  # cells; below this one copy costs less than a call for each column
+_TEXTS = (str, bytes)
+_SHORT_TEXT = 256  # characters; labels up to this long keep NumPy's dtype, as in scikit-learn
 
 Vector = Any  # one column as its container holds it: a 1-D array or a narwhals series
 
@@ -22,8 +27,15 @@ class Container(NamedTuple):
     n_features: int
     names: tuple[str, ...] | None
     vector: Callable[[int], Vector]  # by feature
-    matrix: Array | None = None  # all of X, where it is one array, dense or sparse, of real numbers
+    matrix: Array | None = None  # X's real numbers, where they are one array, dense or sparse
     is_frame: bool = True
+    letters: np.ndarray | None = None  # a frame's matrix may lack columns: see `frames.Numbers`
+
+    def outside_matrix(self) -> Sequence[int]:
+        """The features that only `vector` gives."""
+        if self.matrix is None:
+            return range(self.n_features)
+        return () if self.letters is None else np.flatnonzero(self.letters == "").tolist()
 
 
 def open_container(X: Any, as_numbers: bool = False) -> Container:
@@ -63,9 +75,13 @@ def align(container: Container, schema: Schema, model: str) -> Container:
             "fitted on. Add or rename them; a column of missing values will do."
         )
     order = [places[name] for name in schema.names]
-    matrix = None if container.matrix is None else container.matrix[:, order]
+    matrix = letters = None
+    if container.letters is not None:
+        letters, columns = container.letters[order], np.cumsum(container.letters != "") - 1
+        matrix = container.matrix[:, columns[order][letters != ""]]  # type: ignore[index]
+    shape = container.n_rows, len(order)
     return Container(
-        container.n_rows, len(order), schema.names, lambda f: container.vector(order[f]), matrix
+        *shape, schema.names, lambda f: container.vector(order[f]), matrix, True, letters
     )
 
 
@@ -102,17 +118,35 @@ def as_array(value: Any, name: str) -> Array:
     if not listed and (on_device := as_device_array(value)) is not None:
         return on_device
     try:
-        array = np.asarray(value)
+        return _from_list(value) if listed else np.asarray(value)
     except ValueError:
         raise ValueError(f"{name} is ragged: its rows must all have the same length.") from None
-    if listed and array.size:
-        # NumPy turns numbers into text beside text, and rounds large integers beside floats.
-        kind = array.dtype.kind
-        if kind in "US" or (kind == "f" and (np.abs(array) >= 2**53).any()):
-            items = np.array(value, object)
-            if len(set(map(type, items.flat))) > 1 or type(items.flat[0]) is int:
-                return items
-    return array
+
+
+def _from_list(items: Sequence[Any]) -> np.ndarray:
+    """Objects, wherever NumPy would change a cell or give every cell a long text's room."""
+    types = _cell_types(items)
+    if any(issubclass(kind, _TEXTS) for kind in types):
+        is_flat = len(types) == 1 and type(items[0]) in types
+        return np.array(items, None if is_flat and max(map(len, items)) <= _SHORT_TEXT else object)
+    array = np.asarray(items)
+    if all(issubclass(kind, (float, np.floating)) for kind in types):
+        return array
+    # NumPy rounds large integers beside floats. Rows of other types may have hidden some text.
+    kind = array.dtype.kind
+    changed = kind in "US" or (kind == "f" and (np.abs(array) >= 2**53).any())
+    return np.array(items, object) if changed else array
+
+
+def _cell_types(items: Sequence[Any]) -> set[type]:
+    """Of a list of cells or of rows. Raises ValueError, as NumPy does, if it is ragged."""
+    types = set(map(type, items))
+    if types == {np.ndarray}:
+        return {row.dtype.type for row in items}
+    are_rows = [issubclass(kind, (list, tuple)) for kind in types]
+    if any(are_rows) and not (types.isdisjoint(_TEXTS) and len(set(map(length_hint, items))) == 1):
+        raise ValueError
+    return set(map(type, chain.from_iterable(items))) if all(are_rows) else types
 
 
 def as_vector(value: Any, name: str) -> Vector:
@@ -147,11 +181,12 @@ def _check_shape(shape: tuple[int, ...]) -> None:
 
 def _names(labels: list[Any]) -> tuple[str, ...] | None:
     """Columns that are only numbered have no names, and match by position."""
-    if all(isinstance(label, (int, np.integer)) for label in labels):
+    types = set(map(type, labels))
+    if all(issubclass(kind, (int, np.integer)) for kind in types):
         return None
-    names = tuple(map(str, labels))
+    names = tuple(labels if types == {str} else map(str, labels))
     if len(set(names)) < len(names):
-        twice = next(name for name in names if names.count(name) > 1)
+        twice = Counter(names).most_common(1)[0][0]
         raise ValueError(f"X has several columns named {twice!r}. Give each its own name.")
     return names
 
@@ -160,28 +195,9 @@ def _from_frame(frame: nw.DataFrame, as_numbers: bool) -> Container:
     shape, labels = frame.shape, frame.columns
     _check_shape(shape)
     names = _names(labels)
-    if _is_cheap_as_array(frame, as_numbers):
-        matrix = readable(frame.to_native().to_numpy())
-        return Container(*shape, names, lambda feature: matrix[:, feature], matrix)
-    return Container(*shape, names, lambda feature: frame.get_column(labels[feature]))
-
-
-def _is_cheap_as_array(frame: nw.DataFrame, may_mix: bool) -> bool:
-    """Whether the frame is all numbers, and small or already one array."""
-    native, library = frame.to_native(), frame.implementation
-    small = frame.shape[0] * frame.shape[1] <= _SMALL_FRAME
-    if library.is_polars():
-        dtypes = set(native.dtypes)
-        numeric = set(map(str, dtypes)) <= {"Float64", "Float32", "Int64", "Int32"}
-        return small and numeric and (may_mix or (len(dtypes) == 1 and dtypes.pop().is_float()))
-    if not library.is_pandas():
-        return False
-    dtypes = set(native.dtypes.tolist())
-    if not all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in dtypes):
-        return False
-    if small or len(dtypes) > 1:
-        return small and (may_mix or len(dtypes) == 1)
-    return np.may_share_memory(native.iloc[:1].to_numpy(), native.iloc[:1, 0].to_numpy())
+    matrix, letters = read_numbers(frame, as_numbers) or (None, None)
+    matrix = None if matrix is None else readable(matrix)
+    return Container(*shape, names, lambda f: frame.get_column(labels[f]), matrix, True, letters)
 
 
 def _from_columns(named: Mapping[Any, Any]) -> Container:

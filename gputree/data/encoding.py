@@ -29,14 +29,12 @@ def learn_table(
     weights: np.ndarray | None,
 ) -> tuple[Schema, Table]:
     """The schema of the training rows, and those rows as it reads them."""
-    n_features, names, matrix = container.n_features, container.names, container.matrix
+    n_features, names = container.n_features, container.names
     rule = categorical_features if isinstance(categorical_features, str) else None
     listed = set() if rule else _listed(categorical_features, container)
     evidence = Evidence(targets, tuple(map(len, classes)), weights)
-    typed, data = {}, {}
-    if matrix is not None and matrix.dtype.kind == "b":
-        typed = dict.fromkeys(range(n_features), Column(kind=BOOLEAN))
-    for feature in range(n_features) if matrix is None else sorted(listed):
+    typed, data = _flags(container), {}
+    for feature in sorted(listed.union(container.outside_matrix())):
         name = names[feature] if names else None
         with _blaming(name, feature):
             vector = container.vector(feature)
@@ -49,19 +47,21 @@ def learn_table(
                 if kind not in (NUMBER, BLANK):
                     typed[feature] = Column(name, kind, zone=zone)
     table = _assemble(container, data)
-    dtypes = tuple((block.shape[1], block.dtype.name) for block in table.blocks)
     warn_of_rounded_integers(table, names)
-    origin = dtypes, container.is_frame, blurred_by_float32(table)
-    return Schema(n_features, names, typed, classes, *origin), table
+    runs, blurred = _dtype_runs(container, table, data), blurred_by_float32(table)
+    if container.letters is not None:  # integers that the matrix holds as floats are not blurred
+        blurred = tuple(f for f in blurred if f in data or container.letters[f] == "d")
+    origin = runs, container.is_frame, blurred
+    return Schema(n_features, names, dict(sorted(typed.items())), classes, *origin), table
 
 
 def encode_table(container: Container, schema: Schema, model: str) -> Table:
     """The rows as `model`, which has this schema, reads them."""
     container = align(container, schema, model)
-    if container.matrix is not None and schema.is_numeric:
+    outside, data = container.outside_matrix(), {}
+    if not outside and schema.is_numeric:
         return Table((container.matrix,))
-    data = {}
-    for feature in range(schema.n_features) if container.matrix is None else schema.typed:
+    for feature in sorted({*outside, *schema.categorical, *schema.timed}):
         column = schema.column(feature)
         with _blaming(column.name, feature):
             vector = container.vector(feature)
@@ -83,6 +83,31 @@ def without_own_targets(
             groups = encode_left_out(read_coded(container.vector(feature)), column, evidence)
             blocks[place] = array_module(block).asarray(groups)[:, None]
     return Table(tuple(blocks))
+
+
+def _flags(container: Container) -> dict[int, Column]:
+    """The matrix's boolean columns."""
+    matrix, names = container.matrix, container.names
+    if container.letters is not None:
+        features = np.flatnonzero(container.letters == "?").tolist()
+        return {f: Column(names[f] if names else None, BOOLEAN) for f in features}
+    if matrix is not None and matrix.dtype.kind == "b":
+        return dict.fromkeys(range(container.n_features), Column(kind=BOOLEAN))
+    return {}
+
+
+def _dtype_runs(
+    container: Container, table: Table, data: dict[int, Array]
+) -> tuple[tuple[int, str], ...]:
+    """Of the columns as they came, though a frame's matrix holds them all in one dtype."""
+    if container.letters is None:
+        return tuple((block.shape[1], block.dtype.name) for block in table.blocks)
+    letters = container.letters.copy()
+    letters[list(data)] = [column.dtype.char for column in data.values()]
+    starts = np.flatnonzero(np.r_[True, letters[1:] != letters[:-1]])
+    names = {letter: np.dtype(letter).name for letter in np.unique(letters).tolist()}
+    counts = np.diff(starts, append=len(letters)).tolist()
+    return tuple(zip(counts, map(names.__getitem__, letters[starts].tolist()), strict=True))
 
 
 @contextlib.contextmanager
@@ -130,12 +155,14 @@ def _choose_kind(cells: Cells, rule: str | None) -> str:
 
 def _assemble(container: Container, data: dict[int, Array]) -> Table:
     """The columns in `data`, and between them whatever the container's matrix holds."""
-    matrix, blocks, start = container.matrix, [], 0
+    matrix, letters, blocks = container.matrix, container.letters, []
+    start = lacking = 0
     for feature in (*sorted(data), container.n_features):
         if matrix is not None and start < feature:
-            blocks.append(matrix[:, start:feature] if data else matrix)
+            blocks.append(matrix[:, start - lacking : feature - lacking] if data else matrix)
         if feature in data:
             blocks.append(data[feature][:, None])
+            lacking += letters is not None and not letters[feature]
         start = feature + 1
     if on_device := [block for block in blocks if array_module(block) is not np]:
         blocks = list(map(array_module(on_device[0]).asarray, blocks))

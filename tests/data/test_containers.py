@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from gputree.data import containers, series
+from gputree.data import frames, series
 from gputree.data.containers import open_container
 from gputree.data.encoding import encode_table, learn_table
 
@@ -55,7 +55,8 @@ def either_route(request, monkeypatch):
     """Small frames take shortcuts, so each test also runs without them."""
     if request.param == "long":
         monkeypatch.setattr(series, "_SHORT", 0)
-        monkeypatch.setattr(containers, "_SMALL_FRAME", 0)
+        monkeypatch.setattr(frames, "_SMALL_FRAME", 0)
+        monkeypatch.setattr(frames, "_SHORT_FRAME", {False: 0, True: 0})
 
 
 def dense(table):
