@@ -16,8 +16,10 @@ _HOMES = {
     "ExtraTreeClassifier": "estimators.trees",
     "ExtraTreeRegressor": "estimators.trees",
     "ExtraTreesClassifier": "estimators.forests",
+    "ExtraTreesQuantileRegressor": "estimators.quantile_forests",
     "ExtraTreesRegressor": "estimators.forests",
     "RandomForestClassifier": "estimators.forests",
+    "RandomForestQuantileRegressor": "estimators.quantile_forests",
     "RandomForestRegressor": "estimators.forests",
     "UnseenLevelWarning": "data.schema",
     "export_graphviz": "export.graphviz",
@@ -34,8 +36,10 @@ __all__ = [
     "ExtraTreeClassifier",
     "ExtraTreeRegressor",
     "ExtraTreesClassifier",
+    "ExtraTreesQuantileRegressor",
     "ExtraTreesRegressor",
     "RandomForestClassifier",
+    "RandomForestQuantileRegressor",
     "RandomForestRegressor",
     "UnseenLevelWarning",
     "export_graphviz",
@@ -55,6 +59,10 @@ if TYPE_CHECKING:
         RandomForestRegressor,
     )
     from gputree.estimators.loading import load
+    from gputree.estimators.quantile_forests import (
+        ExtraTreesQuantileRegressor,
+        RandomForestQuantileRegressor,
+    )
     from gputree.estimators.trees import (
         DecisionTreeClassifier,
         DecisionTreeRegressor,

@@ -6,6 +6,7 @@ import numpy as np
 
 from gputree.data.schema import Schema
 from gputree.model.forest import Forest
+from gputree.model.leaf_targets import LeafTargets
 
 
 class Sampling(NamedTuple):
@@ -26,3 +27,4 @@ class Fitted(NamedTuple):
     samplings: tuple[Sampling, ...] = ()
     oob_score: Any = None  # a float, unless the user's own metric gives something else
     oob_values: np.ndarray | None = None  # oob_decision_function_ or oob_prediction_
+    leaf_targets: LeafTargets | None = None  # of a quantile forest

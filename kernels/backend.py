@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from types import ModuleType
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -11,10 +11,14 @@ from gputree.kernels.columns.roughness import Marked
 from gputree.kernels.finders.candidates import Splits
 from gputree.kernels.job import Bins, Job
 from gputree.kernels.node import Totals
+from gputree.kernels.quantiles import Asked, Members
+from gputree.kernels.shapley import Paths, Round
 from gputree.kernels.table import Array, Table
 from gputree.kernels.trees import Nodes, Trees
 
 SORT_VISITS = 12  # what gathering and sorting a value costs, in visits to a code
+
+Record = TypeVar("Record", Trees, Paths, Members)
 
 
 class Level(NamedTuple):
@@ -121,10 +125,18 @@ class Backend(Protocol):
     def plant(self, job: Job, keys: np.ndarray, counts: Array, entries: int) -> Frontier:
         """The roots. `counts` has a row for each tree, or one for all."""
 
-    def hold(self, owner: Any, trees: Trees) -> Trees:
-        """Host trees where kernels can read them, kept there for as long as `owner` lives."""
+    def hold(self, owner: Any, record: Record) -> Record:
+        """A host record where kernels can read it, kept there for as long as `owner` lives."""
 
     def predict(self, trees: Trees, raw: Any, skip: Array | None, sums: Array) -> None:
         """Add each tree's value to `sums` in order, but where `skip` (trees, rows) is not 0."""
 
     def apply(self, trees: Trees, raw: Any) -> Array: ...
+
+    def batch_bytes(self) -> int:
+        """The memory that one batch of rows may take, to be explained or to have quantiles."""
+
+    def explain(self, paths: Paths, some: Round, work: float) -> None:
+        """Do each of the round's tasks; see `each` for `work`."""
+
+    def find_quantiles(self, held: Members, asked: Asked) -> None: ...

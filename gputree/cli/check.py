@@ -19,7 +19,7 @@ class Case(NamedTuple):
     name: str
     estimator: Any
     classes: int | None = None
-    # Of "gaps", "text", "weights", "two outputs", "sparse" and "on the GPU".
+    # Of "gaps", "text", "weights", "two outputs", "sparse", "on the GPU" and "explained".
     traits: tuple[str, ...] = ()
     rows: int = 6000  # enough for stored histograms, and for a sibling's to be subtracted
     features: int = 7
@@ -42,6 +42,16 @@ CASES = (
     Case("extra trees", gt.ExtraTreesRegressor(**_FOREST), traits=("text", "gaps")),
     Case("monotonic", _Regressor(max_depth=6, monotonic_cst=_RISE_AND_FALL), traits=("gaps",)),
     Case("sparse", gt.RandomForestRegressor(**_FOREST, oob_score=True), None, ("sparse", "gaps")),
+    Case("SHAP values", gt.ExtraTreesRegressor(2), None, ("text", "gaps", "explained"), 60, 14),
+    Case("SHAP values of 120 classes", _Classifier(max_depth=2), 120, ("text", "explained"), 300),
+    Case("SHAP values of sparse rows", _Regressor(max_depth=4), None, ("sparse", "explained"), 300),
+    Case("quantiles", gt.RandomForestQuantileRegressor(**_FOREST, oob_score=True), rows=300),
+    Case(
+        "weighted quantiles",
+        gt.ExtraTreesQuantileRegressor(35, max_depth=2),
+        traits=("weights", "two outputs", "on the GPU"),
+        rows=60,
+    ),
     Case("a table that is copied in pieces", _Classifier(max_depth=1), 2, (), 40_000, 28),
 )
 
@@ -63,8 +73,12 @@ def _results(case: Case, backend: str) -> dict[str, np.ndarray]:
     results = {f"nodes' {name}": array for name, array in model._forest.arrays().items()}
     results["leaves"] = to_host(model.apply(X))
     results["predictions"] = to_host(model.predict_proba(X) if case.classes else model.predict(X))
-    if hasattr(model, "oob_decision_function_"):
-        results["out-of-bag values"] = model.oob_decision_function_
+    if hasattr(model, "oob_score_"):
+        results["out-of-bag values"] = model._fitted.oob_values
+    if "explained" in case.traits:
+        results["SHAP values"] = to_host(model.shap_values(X))
+    if hasattr(model, "mean_forest"):
+        results["quantiles"] = to_host(model.predict(X, quantiles=[0.9, 0, 0.25, 1]))
     return results
 
 

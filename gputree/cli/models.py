@@ -10,24 +10,44 @@ import numpy as np
 from typer import Option
 
 from gputree.cli.terminal import say, say_table
-from gputree.cli.training_table import Task
+from gputree.cli.training_table import Choices, Task
 from gputree.data.schema import UnseenLevelWarning
 
 ModelKind = Annotated[
     Literal["forest", "extra-trees", "tree", "extra-tree"],
     Option(metavar="KIND", help="forest, extra-trees, tree or extra-tree."),
 ]
+TrainedKind = Annotated[
+    Literal[
+        "forest", "extra-trees", "tree", "extra-tree", "quantile-forest", "quantile-extra-trees"
+    ],
+    Option(
+        metavar="KIND",
+        help="forest, extra-trees, tree, extra-tree, quantile-forest or quantile-extra-trees.",
+    ),
+]
 _CLASS_NAMES = {
     "forest": "RandomForest",
     "extra-trees": "ExtraTrees",
     "tree": "DecisionTree",
     "extra-tree": "ExtraTree",
+    "quantile-forest": "RandomForestQuantile",
+    "quantile-extra-trees": "ExtraTreesQuantile",
 }
 _MOST_LISTED = 10
 
 
 def is_forest(kind: str) -> bool:
-    return kind in ("forest", "extra-trees")
+    return kind not in ("tree", "extra-tree")
+
+
+def choices_for(kind: str, choices: Choices) -> Choices:
+    """Quantiles are of numbers, however few distinct ones the target has."""
+    if not kind.startswith("quantile"):
+        return choices
+    if choices.task == "classification":
+        raise ValueError(f"--model {kind} is for regression, not for --task classification.")
+    return choices._replace(task="regression")
 
 
 def new_estimator(library: ModuleType, kind: str, task: Task, **parameters: Any) -> Any:

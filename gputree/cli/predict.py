@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-import numpy as np
 import pyarrow as pa
 from typer import Option
 
 import gputree as gt
 from gputree.cli import options
+from gputree.cli.answers import Answers
 from gputree.cli.model_input import ModelInput
 from gputree.cli.output import check_output, write_tables
 from gputree.cli.source import Source, Spelling
@@ -29,6 +29,17 @@ def predict(
     probabilities: Annotated[
         bool, Option("--probabilities", help="Add a column for each class.")
     ] = False,
+    quantiles: Annotated[
+        str | None,
+        Option(metavar="Q,Q...", help="Add these quantiles of a quantile forest, as in 0.05,0.95."),
+    ] = None,
+    explain: Annotated[
+        bool, Option("--explain", help="Add each feature's contribution: its SHAP value.")
+    ] = False,
+    explain_class: Annotated[
+        str | None,
+        Option(metavar="LABEL", help="Explain this class.", show_default="the predicted one"),
+    ] = None,
     keep: Annotated[
         list[str] | None, Option(help="An input column to copy, such as an id. Repeatable.")
     ] = None,
@@ -40,9 +51,10 @@ def predict(
         check_output(output, model_file, file)
     source = Source(file, spelling)
     model = gt.load(model_file).set_params(backend=backend, n_jobs=jobs)
-    if probabilities and not model._schema.classes:
-        raise ValueError(f"--probabilities is for classifiers, and {model_file} is a regressor.")
+    asked = Answers(model, probabilities, quantiles, explain, explain_class)
     rows = ModelInput(source, model, keep or ())
+    if asked.explained not in (None, model):
+        remark("Quantiles have no contributions, so these explain the column `mean`.")
 
     for name, (column, _) in zip(rows.names, rows.kinds, strict=False):
         if column.name != name:
@@ -50,10 +62,12 @@ def predict(
 
     def tables() -> Iterator[pa.Table]:
         for features, kept in rows:
-            answers = _answers(model, features, probabilities)
-            if clashes := kept.keys() & answers.keys():
-                raise ValueError(f"Cannot keep {min(clashes)!r}: the output has such a column.")
-            yield pa.table(kept | answers)
+            step = asked.most_rows or max(1, len(features))
+            for start in range(0, max(1, len(features)), step):
+                answers = asked.columns(features.slice(start, step))
+                if clashes := kept.keys() & answers.keys():
+                    raise ValueError(f"Cannot keep {min(clashes)!r}: the output has such a column.")
+                yield pa.table({name: c.slice(start, step) for name, c in kept.items()} | answers)
 
     with progress("Predicting") if output else nullcontext():
         n_rows = write_tables(tables(), output)
@@ -63,29 +77,3 @@ def predict(
         remark(f"Rows of empty cells, predicted to keep the rows in step: {rows.blank:,}.")
     if output:
         remark(f"Wrote {n_rows:,} predictions to {output}.")
-
-
-def _answers(model: Any, features: pa.Table, probabilities: bool) -> dict[str, Any]:
-    """The output's columns. With several outputs, each name has its output's number."""
-    from gputree.data.targets import by_output, likeliest
-
-    classes, n_outputs = model._schema.classes, model.n_outputs_
-    suffixes = [f"_{output}" for output in range(n_outputs)] if n_outputs > 1 else [""]
-    values = model._values(features) if features.num_rows else np.empty((0, model._forest.width))
-    if not classes:
-        return {f"prediction{s}": means for s, means in zip(suffixes, values.T, strict=True)}
-    columns: dict[str, Any] = {}
-    outputs = zip(
-        suffixes, classes, likeliest(values, classes), by_output(values, classes), strict=True
-    )
-    for suffix, labels, numbers, shares in outputs:
-        columns[f"prediction{suffix}"] = _as_arrow(labels).take(numbers)
-        if probabilities:
-            names = (f"probability{suffix}_{label}" for label in labels)
-            columns.update(zip(names, shares.T, strict=True))
-    return columns
-
-
-def _as_arrow(labels: np.ndarray) -> pa.Array:
-    """All the labels, so that every batch has one type. A list would lose a unit of nanoseconds."""
-    return pa.array(labels if labels.dtype in ("M8[ns]", "m8[ns]") else labels.tolist())

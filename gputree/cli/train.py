@@ -30,7 +30,7 @@ def train(
         Path | None,
         Option("--output", "-o", help="Where to save the model.", show_default="NAME.gputree"),
     ] = None,
-    model: models.ModelKind = "forest",
+    model: models.TrainedKind = "forest",
     trees: Annotated[int | None, Option(min=1, help="In a forest.", show_default="100")] = None,
     max_depth: options.MaxDepth = None,
     min_samples_leaf: Annotated[int, Option(min=1, help="The fewest rows in a leaf.")] = 1,
@@ -57,6 +57,7 @@ def train(
     """Train a model on a file, score it and save it."""
     if not models.is_forest(model) and (trees or scheduler):
         raise ValueError(f"--trees and --scheduler are for forests, not for --model {model}.")
+    given, choices = choices, models.choices_for(model, choices)
     source = Source(file, spelling)
     unpacked = file.with_suffix("") if file.suffix.lower() in COMPRESSIONS else file
     output = output or Path(f"{unpacked.stem}.gputree")
@@ -67,7 +68,7 @@ def train(
         choose_backend(backend, work=0)  # fail before a long read
 
     with _cluster(scheduler) as client:
-        table = read_and_describe(source, choices)
+        table = read_and_describe(source, choices, None if choices == given else f"--model {model}")
         if class_weight and table.task == "regression":
             raise ValueError("--class-weight is for classification.")
         estimator = models.new_estimator(
@@ -95,7 +96,7 @@ def train(
     say(f"\nSaved {output} ({output.stat().st_size / 1e6:,.2f} MB).")
 
 
-def read_and_describe(source: Source, choices: Choices) -> TrainingTable:
+def read_and_describe(source: Source, choices: Choices, why: str | None = None) -> TrainingTable:
     with progress(f"Reading {source.path.name}"):
         table = read_training_table(source, choices)
     say(f"Read {len(table.target):,} rows of {source.path}.\n")
@@ -104,7 +105,7 @@ def read_and_describe(source: Source, choices: Choices) -> TrainingTable:
     for note in table.notes:
         say(note)
     override = "" if choices.task else "; --task overrides this"
-    say(f"Task: {table.task} ({table.task_reason}{override}).")
+    say(f"Task: {table.task} ({why or table.task_reason}{override}).")
     return table
 
 

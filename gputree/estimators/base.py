@@ -32,6 +32,7 @@ from gputree.data.schema import Schema
 from gputree.data.weights import read_weights
 from gputree.estimators.attributes import ModelAttributes
 from gputree.estimators.constraints import read_directions
+from gputree.estimators.explaining import Explaining
 from gputree.estimators.parameters import check_parameters, make_recipe
 from gputree.fitted import Fitted
 from gputree.growth.builder import grow_forest
@@ -62,7 +63,7 @@ class Plan(NamedTuple):
 
 # scikit-learn reads the parameters off the constructor, which the dataclass writes.
 @dataclasses.dataclass(eq=False, repr=False, kw_only=True)
-class TreeModel(ModelAttributes, MultiOutputMixin, BaseEstimator):
+class TreeModel(ModelAttributes, Explaining, MultiOutputMixin, BaseEstimator):
     criterion: str = ""
     max_depth: int | None = None
     min_samples_split: int | float = 2

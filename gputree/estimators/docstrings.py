@@ -15,7 +15,8 @@ def document(estimator: Estimator) -> Estimator:
     """Put Parameters and Attributes between a class's summary and its Examples."""
     summary, heading, examples = inspect.cleandoc(estimator.__doc__ or "").partition(_EXAMPLES)
     parameters = _section("Parameters", _parameters(estimator))
-    attributes = _section("Attributes", _attributes(estimator))
+    meanings = dict(_attributes(estimator))  # an override with no docstring withdraws one
+    attributes = _section("Attributes", (pair for pair in meanings.items() if pair[1]))
     estimator.__doc__ = summary + parameters + attributes + heading + examples
     return estimator
 

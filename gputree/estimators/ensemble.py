@@ -16,8 +16,9 @@ from gputree.estimators.seeds import draw_seeds
 from gputree.fitted import Fitted, Sampling
 from gputree.growth.recipe import Examples, Recipe
 from gputree.growth.sampling import drawn_rows, out_of_bag
+from gputree.kernels.backend import Backend
 from gputree.kernels.criteria.registry import CRITERIA
-from gputree.kernels.table import MAX_ROWS, Array
+from gputree.kernels.table import MAX_ROWS, Array, Table
 from gputree.model.forest import Forest, join
 from gputree.model.prediction import check_room_for_values
 
@@ -42,6 +43,7 @@ class Ensemble(ForestAttributes, TreeModel, Generic[Tree]):
 
     @estimators_.setter
     def estimators_(self, trees: Iterable[Tree]) -> None:
+        trees = list(trees)
         fitted, members = self._fitted, [tree._fitted for tree in trees]
         if not members or not all(_compatible(member, fitted) for member in members):
             raise ValueError(
@@ -49,7 +51,7 @@ class Ensemble(ForestAttributes, TreeModel, Generic[Tree]):
                 "criterion and monotonic_cst."
             )
         self._restore(
-            fitted._replace(
+            self._with_members(fitted, trees)._replace(
                 forest=join([member.forest for member in members]),
                 seeds=np.concatenate([member.seeds for member in members]),
                 samplings=_merged(run for member in members for run in member.samplings),
@@ -114,6 +116,14 @@ class Ensemble(ForestAttributes, TreeModel, Generic[Tree]):
             forest, seeds = fitted.forest.trees(k, k + 1), fitted.seeds[k : k + 1]
             own = Fitted(forest, *fitted[1:4], seeds, (run._replace(n_trees=1),))
             yield dataclasses.replace(template, random_state=seed)._restore(own)
+
+    def _with_members(self, fitted: Fitted, members: Iterable[Tree]) -> Fitted:
+        """With whatever else a forest keeps of trees that are assigned to it."""
+        return fitted
+
+    def _with_new_trees(self, fitted: Fitted, plan: Plan, grown: Forest) -> Fitted:
+        """With whatever else a forest keeps of the trees that it has just grown."""
+        return fitted
 
     def _kept(self) -> Fitted | None:
         if not self.bootstrap and (self.oob_score or self.max_samples is not None):
@@ -192,11 +202,12 @@ class Ensemble(ForestAttributes, TreeModel, Generic[Tree]):
             run = _sampling(plan.examples, plan.recipe)._replace(n_trees=forest.n_trees)
             if run.weights is not None:
                 run = run._replace(weights=run.weights.copy())  # they may be the user's array
-            seeds, runs = plan.seeds, _merged([run])
+            whole, seeds, runs = forest, plan.seeds, _merged([run])
             if earlier is not None:
-                forest, seeds = join([earlier.forest, forest]), np.append(earlier.seeds, seeds)
+                whole, seeds = join([earlier.forest, forest]), np.append(earlier.seeds, seeds)
                 runs = _merged([*earlier.samplings, run])
-            fitted = Fitted(forest, plan.schema, backend, plan.recipe.max_features, seeds, runs)
+            fitted = Fitted(whole, plan.schema, backend, plan.recipe.max_features, seeds, runs)
+            fitted = self._with_new_trees(fitted, plan, forest)
         assert fitted is not None
         return self._restore(self._with_out_of_bag(fitted, plan) if self.oob_score else fitted)
 
@@ -207,9 +218,7 @@ class Ensemble(ForestAttributes, TreeModel, Generic[Tree]):
             table = without_own_targets(plan.container, plan.schema, table, evidence)
         assert plan.recipe.draws is not None
         backend = self._predicting_backend(table, fitted.forest.n_trees)
-        values, votes = out_of_bag(
-            backend, fitted.forest, table, fitted.seeds, plan.recipe.draws, weights
-        )
+        values, votes = self._out_of_bag(backend, fitted, table, plan.recipe.draws, weights)
         voted: Any = slice(None)
         if not votes.all():
             voted = votes > 0
@@ -222,6 +231,11 @@ class Ensemble(ForestAttributes, TreeModel, Generic[Tree]):
             voted, metric = slice(None), lambda *_: np.nan
         score, values = self._score_out_of_bag(values, voted, targets, plan.schema.classes, metric)
         return fitted._replace(oob_score=score, oob_values=values)
+
+    def _out_of_bag(
+        self, backend: Backend, fitted: Fitted, table: Table, draws: int, weights: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        return out_of_bag(backend, fitted.forest, table, fitted.seeds, draws, weights)
 
     def _attributes(self, fitted: Fitted) -> dict[str, Any]:
         attributes = super()._attributes(fitted)

@@ -6,7 +6,7 @@ from typing import Any
 from sklearn.base import is_classifier
 
 from gputree import model_file
-from gputree.estimators import forests, trees
+from gputree.estimators import forests, quantile_forests, trees
 from gputree.estimators.ensemble import Ensemble
 from gputree.kernels.criteria.registry import CRITERIA
 
@@ -21,6 +21,8 @@ _ESTIMATORS = {
         forests.RandomForestRegressor,
         forests.ExtraTreesClassifier,
         forests.ExtraTreesRegressor,
+        quantile_forests.RandomForestQuantileRegressor,
+        quantile_forests.ExtraTreesQuantileRegressor,
     )
 }
 
@@ -40,6 +42,7 @@ def _build(contents: model_file.Contents) -> Any:
         forest.criterion in CRITERIA.keys() & estimator._criteria
         and is_classifier(estimator) == bool(forest.n_classes)
         and (fitted.samplings if isinstance(estimator, Ensemble) else forest.n_trees == 1)
+        and isinstance(estimator, quantile_forests.QuantileForest) == bool(fitted.leaf_targets)
     ):
         raise ValueError(f"its trees are not those of a {name}")
     return estimator._restore(fitted)

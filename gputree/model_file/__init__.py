@@ -14,6 +14,7 @@ import xxhash
 from gputree.atomic import replacing
 from gputree.fitted import Fitted
 from gputree.model_file.checks import require
+from gputree.model_file.leaf_targets import pack_leaf_targets, unpack_leaf_targets
 from gputree.model_file.literals import from_bytes, to_bytes
 from gputree.model_file.nodes import pack_nodes, unpack_nodes
 from gputree.model_file.state import pack_state, unpack_state, with_directions
@@ -21,7 +22,7 @@ from gputree.version import __version__
 
 VERSION = 2
 # The names in a file's `requires` that this reader understands.
-UNDERSTOOD: frozenset[str] = frozenset({"directions"})
+UNDERSTOOD: frozenset[str] = frozenset({"directions", "leaf_targets"})
 # What a description that is wrong, under a checksum that is right, can raise.
 _MALFORMED = (ValueError, TypeError, LookupError, ArithmeticError, AttributeError, RecursionError)
 
@@ -89,6 +90,9 @@ def _pack(contents: Contents) -> dict[str, np.ndarray]:
     state, arrays = pack_state(contents.fitted)
     if (directions := contents.fitted.forest.directions) is not None:
         shape["directions"] = directions.tolist()
+    if listed := contents.fitted.leaf_targets:
+        shape["leaf_targets"] = True
+        arrays |= pack_leaf_targets(contents.fitted.forest, listed)
     required = sorted(UNDERSTOOD & shape.keys())
     description = {
         "estimator": contents.estimator,
@@ -113,4 +117,6 @@ def _unpack(arrays: Mapping[str, np.ndarray]) -> Contents:
     if (directions := description["forest"].get("directions")) is not None:
         forest = with_directions(forest, directions)
     fitted = unpack_state(forest, description["fit"], arrays)
+    if description["forest"].get("leaf_targets"):
+        fitted = fitted._replace(leaf_targets=unpack_leaf_targets(forest, arrays))
     return Contents(description["estimator"], from_bytes(arrays["parameters"]), fitted)

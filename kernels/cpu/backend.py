@@ -8,16 +8,27 @@ from typing import Any
 
 import numpy as np
 
-from gputree.kernels.backend import SORT_VISITS, Needs
+from gputree.kernels.backend import SORT_VISITS, Needs, Record
 from gputree.kernels.columns import sparse
 from gputree.kernels.columns.roughness import TALLIES, Marked
 from gputree.kernels.columns.sparse import SparseRaw
-from gputree.kernels.cpu import frontier, predict, quantize, raw, roots, sparse_predict
+from gputree.kernels.cpu import (
+    frontier,
+    predict,
+    quantiles,
+    quantize,
+    raw,
+    roots,
+    shapley,
+    sparse_predict,
+)
 from gputree.kernels.cpu.batch import Batch
 from gputree.kernels.cpu.sparse_quantize import marks_by_row
 from gputree.kernels.cpu.threads import Threads
 from gputree.kernels.job import CELLS, Bins, Job
 from gputree.kernels.node import KEY, NODE_FIELDS, START, STOP
+from gputree.kernels.quantiles import Asked, Members
+from gputree.kernels.shapley import Paths, Round
 from gputree.kernels.table import Array, Table
 from gputree.kernels.trees import Trees
 
@@ -137,8 +148,8 @@ class CpuBackend:
         batch = Batch(job, self._threads, all_entries, nodes[:, STOP] - nodes[:, START])
         return frontier.CpuFrontier(batch, nodes, 0, [])
 
-    def hold(self, owner: Any, trees: Trees) -> Trees:
-        return trees
+    def hold(self, owner: Any, record: Record) -> Record:
+        return record
 
     def _walk_sparse(self, trees: Trees, source: SparseRaw, *arrays: Array) -> None:
         n_trees, own = len(trees.offsets) - 1, threading.local()
@@ -179,3 +190,12 @@ class CpuBackend:
         leaves = np.empty((source.n_rows, len(trees.offsets) - 1), np.int64)
         self._walk(trees, source, _NO_SKIP, _NO_SUMS, leaves)
         return leaves
+
+    def batch_bytes(self) -> int:
+        return BATCH_BYTES // 2
+
+    def explain(self, paths: Paths, some: Round, work: float) -> None:
+        shapley.explain(self._threads, paths, some, work)
+
+    def find_quantiles(self, held: Members, asked: Asked) -> None:
+        quantiles.find(self._threads, held, asked)

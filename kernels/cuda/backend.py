@@ -9,22 +9,34 @@ from typing import Any
 import cupy as cp
 import numpy as np
 
-from gputree.kernels.backend import Needs
+from gputree.kernels.backend import Needs, Record
 from gputree.kernels.columns import sparse
 from gputree.kernels.columns.roughness import Marked
 from gputree.kernels.cpu.backend import CpuBackend
-from gputree.kernels.cuda import devices, frontier, predict, quantize, roots, transfer
+from gputree.kernels.cuda import (
+    devices,
+    frontier,
+    predict,
+    quantiles,
+    quantize,
+    roots,
+    shapley,
+    transfer,
+)
 from gputree.kernels.cuda.batch import Batch, node_bytes
 from gputree.kernels.cuda.transfer import Matrix
 from gputree.kernels.cuda.tuning import TUNING
 from gputree.kernels.cuda.warp import WARP
 from gputree.kernels.floats import ordinal
 from gputree.kernels.job import CELLS, Bins, Job
+from gputree.kernels.quantiles import Asked, Members
+from gputree.kernels.shapley import Paths, Round
 from gputree.kernels.table import Array, Table
 from gputree.kernels.trees import Trees, record_bytes
 
 _SAMPLE_CELLS = 1 << 20  # gathered and sorted at a time
-_held: weakref.WeakKeyDictionary[Any, dict[int, Trees]] = weakref.WeakKeyDictionary()
+_BATCH_BYTES = 1 << 30
+_held: weakref.WeakKeyDictionary[Any, dict[int, Any]] = weakref.WeakKeyDictionary()
 
 
 def check_device(device: int) -> None:
@@ -157,10 +169,10 @@ class CudaBackend:
         batch = Batch(job, len(keys), len(keys) * entries, self._spare, self._check_budget)
         return frontier.plant(batch, keys, counts)
 
-    def hold(self, owner: Any, trees: Trees) -> Trees:
+    def hold(self, owner: Any, record: Record) -> Record:
         copies, device = _held.setdefault(owner, {}), devices.current()
         if device not in copies:
-            copies[device] = self._uploaded(trees)
+            copies[device] = self._uploaded(record)
         return copies[device]
 
     def _uploaded(self, value: Any) -> Any:
@@ -178,3 +190,12 @@ class CudaBackend:
         leaves = cp.empty((raw.n_rows, len(trees.offsets) - 1), np.int64)
         predict.apply.each(raw.n_rows, trees, leaves.shape[1], raw, leaves)
         return leaves
+
+    def batch_bytes(self) -> int:
+        return min(_BATCH_BYTES, self._available() // 2)
+
+    def explain(self, paths: Paths, some: Round, work: float) -> None:
+        shapley.explain(paths, some, self._available() // 2)
+
+    def find_quantiles(self, held: Members, asked: Asked) -> None:
+        quantiles.find(held, asked, self._available() // 2)

@@ -5,6 +5,7 @@ from typing import Any
 
 import cupy as cp
 
+from gputree.kernels.cuda.tuning import TUNING
 from gputree.kernels.jit.cuda import compile_kernel, launch
 
 _SCALARS = (bool, int, float)
@@ -52,3 +53,9 @@ class Kernel:
     def each(self, count: int, *given: Any) -> None:
         """Launch a thread for each of `count` items."""
         self(-(-count // 256), 256, *given)
+
+
+def count_warps(n_tasks: int, bytes_each: int, spare_bytes: int) -> int:
+    """How many warps should share the tasks, if each needs memory of its own."""
+    busy = cp.cuda.Device().attributes["MultiProcessorCount"] * TUNING.search_warps
+    return max(1, min(n_tasks, busy, spare_bytes // bytes_each))

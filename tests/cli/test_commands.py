@@ -160,7 +160,7 @@ def test_a_failed_run_leaves_the_old_output(houses, gputree, monkeypatch, troubl
                 return answer
             raise KeyboardInterrupt
 
-        monkeypatch.setattr(predict, "_answers", interrupted)
+        monkeypatch.setattr(predict.Answers, "columns", interrupted)
         gputree("predict m.gputree houses.csv -o out.csv", 130)
     else:
         assert "row 9,001: 'big'" in gputree("predict m.gputree new.csv -o out.csv", 1).err
