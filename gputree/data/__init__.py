@@ -8,4 +8,7 @@ X takes one pass, which `encoding` drives a column at a time:
 3. `levels` turns a categorical column's cells into groups, and `ordering` any other's into numbers.
    At fit, `spelling` says which way a text column goes, and `schema` keeps what was learned.
 4. `encoding` sets the results side by side, as the kernels' `Table`.
+
+A table that comes as `batches`, such as from `sources`, takes the same steps a batch at a time.
+`reading` drives them, and merges what `survey` finds in X and `outcomes` in y and the weights.
 """

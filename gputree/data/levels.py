@@ -1,16 +1,19 @@
 """A categorical column: its levels and their groups at fit, and each row's value at any time."""
 
+import copy
 import reprlib
-from collections.abc import Sequence
-from itertools import repeat
-from typing import Any, NamedTuple
+from collections.abc import Collection
+from dataclasses import replace
+from itertools import compress, repeat
+from typing import Any
 
 import numpy as np
 
 from gputree.alerts import warn
 from gputree.backends import array_module, to_host
 from gputree.data.cells import Coded
-from gputree.data.grouping import LevelTargets, group_levels, stand_ins
+from gputree.data.evidence import Evidence, LevelTargets, level_targets
+from gputree.data.grouping import StandIns, group_levels
 from gputree.data.schema import BOOLEAN, CATEGORY, NUMBER, Column, UnseenLevelWarning
 from gputree.data.values import BLANK, kind_of, plain, plain_values, wrong_kind
 from gputree.kernels.table import MAX_GROUPS, Array
@@ -20,51 +23,103 @@ _FEW_LONE_LEVELS = 10
 _FEW_LONE_ROWS = 0.01  # of the rows
 
 
-class Evidence(NamedTuple):
-    """What the training rows say, by which levels are grouped."""
+class LevelCounts:
+    """The distinct plain values of a column, over any number of batches, and the rows of each."""
 
-    targets: np.ndarray
-    n_classes: tuple[int, ...]
-    weights: np.ndarray | None
+    def __init__(self, cells: Coded, weights: np.ndarray | None) -> None:
+        _check_count(len(cells.values))
+        self.values: Collection[Any] = plain_values(cells.values)
+        self.declared = cells.declared
+        # All the rows, and those that have weight: a level that only the others have is unseen.
+        self._counts = np.stack([cells.counts, _weighted_rows(cells, weights).counts])
+        self._places: dict[Any, int] = {}
+
+    def add(self, other: "LevelCounts") -> None:
+        parts = [other]
+        if not self._places:  # a table that is one batch needs no such index
+            parts.insert(0, copy.copy(self))
+            self.values, self._counts = self._places.keys(), np.zeros((2, 0), np.int64)
+        for part in parts:
+            places = [self._places.setdefault(value, len(self._places)) for value in part.values]
+            if len(self._places) > self._counts.shape[1]:
+                self._counts = np.pad(self._counts, [(0, 0), (0, len(self._places))])
+            for total, counts in zip(self._counts, part._counts, strict=True):
+                np.add.at(total, np.array(places, np.intp), counts[: len(places)])
+        self.declared |= other.declared
+        _check_count(len(self._places))
+
+    def as_cells(self) -> Coded:
+        """Without rows, for the rules that read only the values and their counts."""
+        cells = Coded(np.zeros(0, np.intp), list(self.values), self.declared)
+        cells.counts = self._counts[0, : len(self.values)]
+        return cells
+
+    def describe(self, name: str | None) -> tuple[Column, np.ndarray]:
+        """The column, which `grouped` completes if it has many levels; and each value's level."""
+        counts = self._counts[1, : len(self.values)]
+        seen = self.values if counts.all() else compress(self.values, counts.tolist())
+        levels = _sorted(set(seen) - {None})
+        numbers = _level_numbers(self.values, {level: k for k, level in enumerate(levels)})
+        groups = np.arange(min(len(levels), MAX_GROUPS), dtype=np.uint8)
+        rows = np.bincount(numbers[:-1], counts, len(levels) + 1)[:-1]
+        return Column(name, CATEGORY, levels, groups, is_closed=_is_closed(rows)), numbers
+
+
+def grouped(column: Column, found: LevelTargets) -> Column:
+    groups, n_by_target = group_levels(found)
+    return replace(column, groups=groups, explained_by_grouping=n_by_target / found.n_rows)
 
 
 def learn_levels(name: str | None, cells: Coded, evidence: Evidence) -> tuple[Column, Array]:
-    """The column's description, and each row's encoded value."""
-    if len(cells.values) > MAX_LEVELS:
-        raise ValueError(
-            f"it has {len(cells.values):,} levels, and the limit is {MAX_LEVELS:,}. "
-            "Drop it if it only names the rows"
-        )
-    values, counted = plain_values(cells.values), _weighted_rows(cells, evidence.weights)
-    counts = counted.counts
-    seen = values if counts.all() else [values[code] for code in np.flatnonzero(counts).tolist()]
-    levels = _sorted(set(seen) - {None})
-    numbers = _level_numbers(values, {level: k for k, level in enumerate(levels)})
-    groups, n_by_target = np.arange(min(len(levels), MAX_GROUPS), dtype=np.uint8), 0
-    if len(levels) > MAX_GROUPS:
-        groups, n_by_target = group_levels(_level_targets(cells, numbers, len(levels), evidence))
-    rows = np.bincount(numbers[:-1], counts, len(levels) + 1)[:-1]
-    explained = n_by_target / len(counted.codes)
-    column = Column(name, CATEGORY, levels, groups, explained, is_closed=_is_closed(rows))
+    """Of a table that is one batch: the column's description, and each row's encoded value."""
+    column, numbers = LevelCounts(cells, evidence.weights).describe(name)
+    if column.has_many_levels:
+        levels = numbers.take(to_host(cells.codes))
+        column = grouped(column, level_targets(levels, len(column.levels), evidence))
     return column, _encoded(cells, numbers, column)
+
+
+def check_levels(cells: Coded, column: Column, feature: int) -> np.ndarray:
+    """`_level_numbers` among a fitted column's levels, if the values suit it."""
+    values = plain_values(cells.values)
+    given, fitted = kind_of(set(map(type, values))), kind_of(column.level_types)
+    alike = given == fitted or {given, fitted} == {NUMBER, BOOLEAN} or BLANK in (given, fitted)
+    # Every value would be unseen, which is a slip of type and not a column of new levels.
+    if not alike and column.level_types.isdisjoint(map(type, values)):
+        raise wrong_kind(given, fitted)
+    numbers = _level_numbers(values, column.level_numbers)
+    if column.is_closed and len(column.levels) in numbers[:-1].tolist():
+        _warn_of_unseen(cells, numbers, column, feature)
+    return numbers
 
 
 def encode_levels(cells: Coded, column: Column, feature: int) -> Array:
     """Each row's encoded value; NaN where it is missing or unseen."""
-    numbers = _find_levels(cells, column)
-    if column.is_closed and len(column.levels) in numbers[:-1].tolist():
-        _warn_of_unseen(cells, numbers, column, feature)
-    return _encoded(cells, numbers, column)
+    return _encoded(cells, check_levels(cells, column, feature), column)
+
+
+def levels_of_rows(cells: Coded, column: Column) -> np.ndarray:
+    """Each training row's level, without checks. Missing and unseen are one past the levels."""
+    numbers = _level_numbers(plain_values(cells.values), column.level_numbers)
+    return numbers.take(to_host(cells.codes))
 
 
 def encode_left_out(cells: Coded, column: Column, evidence: Evidence) -> np.ndarray:
     """Each training row's encoded value for an out-of-bag score: that of its level's stand-in."""
-    found = _level_targets(cells, _find_levels(cells, column), len(column.levels), evidence)
-    return column.encoded.take(stand_ins(found, column.groups))
+    levels = levels_of_rows(cells, column)
+    stand_ins = StandIns(level_targets(levels, len(column.levels), evidence), column.groups)
+    return column.encoded.take(stand_ins.of(levels, evidence))
+
+
+def _check_count(n_levels: int) -> None:
+    if n_levels > MAX_LEVELS:
+        raise ValueError(
+            f"it has at least {n_levels:,} levels, and the limit is {MAX_LEVELS:,}. "
+            "Drop it if it only names the rows"
+        )
 
 
 def _weighted_rows(cells: Coded, weights: np.ndarray | None) -> Coded:
-    """A row of weight 0 is absent, so a level that only such rows have is unseen."""
     if weights is None or weights.all():
         return cells
     return Coded(to_host(cells.codes)[weights > 0], cells.values)
@@ -96,27 +151,10 @@ def _sorted(levels: set[Any]) -> tuple[Any, ...]:
         return tuple(sorted(levels, key=lambda level: (type(level).__name__, level)))
 
 
-def _level_numbers(values: Sequence[Any], index: dict[Any, int]) -> np.ndarray:
+def _level_numbers(values: Collection[Any], index: dict[Any, int]) -> np.ndarray:
     """Each value's level, and last that of code -1. Missing and unseen are one past the levels."""
     found = map(index.get, [*values, None], repeat(len(index)))
     return np.fromiter(found, np.intp, len(values) + 1)
-
-
-def _find_levels(cells: Coded, column: Column) -> np.ndarray:
-    """`_level_numbers` among a fitted column's levels."""
-    values = plain_values(cells.values)
-    given, fitted = kind_of(set(map(type, values))), kind_of(column.level_types)
-    alike = given == fitted or {given, fitted} == {NUMBER, BOOLEAN} or BLANK in (given, fitted)
-    # Every value would be unseen, which is a slip of type and not a column of new levels.
-    if not alike and column.level_types.isdisjoint(map(type, values)):
-        raise wrong_kind(given, fitted)
-    return _level_numbers(values, column.level_numbers)
-
-
-def _level_targets(
-    cells: Coded, numbers: np.ndarray, n_levels: int, evidence: Evidence
-) -> LevelTargets:
-    return LevelTargets(numbers.take(to_host(cells.codes)), n_levels, *evidence)
 
 
 def _encoded(cells: Coded, numbers: np.ndarray, column: Column) -> Array:

@@ -10,8 +10,8 @@ import numpy as np
 
 from gputree.data.cells import Cells, Coded, Ordered
 from gputree.data.schema import BOOLEAN, DATE, DURATION, EPOCH, NUMBER
-from gputree.data.spelling import read_date, read_number, spelled_kind
-from gputree.data.values import MICROSECOND, TEXT, TYPES, kind_of, plain_values, wrong_kind
+from gputree.data.spelling import is_gap, read_date, read_number, spelled_kind
+from gputree.data.values import MICROSECOND, TEXT, TYPES, kind_of, plain, plain_values, wrong_kind
 from gputree.kernels.table import Array
 
 
@@ -29,7 +29,13 @@ def find_kind(cells: Coded) -> str:
     return spelled if spelled in (NUMBER, DATE) else TEXT
 
 
-def put_in_order(cells: Cells, expected: str = NUMBER) -> Ordered:
+def spells_only_gaps(cells: Coded) -> bool:
+    """Whether the cells would all be missing in a column of numbers or dates."""
+    values = map(plain, compress(cells.values, cells.counts))
+    return all(is_gap(_as_text(value).strip()) for value in values)
+
+
+def put_in_order(cells: Cells, expected: str = NUMBER, first_row: int = 0) -> Ordered:
     """Coded numbers, dates or durations as what they stand for. Text must spell `expected`."""
     if not isinstance(cells, Coded):
         return cells
@@ -39,7 +45,7 @@ def put_in_order(cells: Cells, expected: str = NUMBER) -> Ordered:
         if expected == NUMBER:
             with suppress(TypeError, ValueError, OverflowError):  # quick, where no text is a gap
                 return Ordered(NUMBER, _numbers(values).take(cells.codes))
-        values = _read_texts(values, cells, expected)
+        values = _read_texts(values, cells, expected, first_row)
         kind = kind_of(set(map(type, values)))
     if kind in (DATE, DURATION):
         origin = EPOCH if kind == DATE else dt.timedelta()
@@ -50,10 +56,10 @@ def put_in_order(cells: Cells, expected: str = NUMBER) -> Ordered:
         raise ValueError("it holds an integer too large for float64") from None
 
 
-def encode_ordered(cells: Cells, fitted: str) -> Array:
+def encode_ordered(cells: Cells, fitted: str, first_row: int = 0) -> Array:
     """The numbers of a column that had the kind `fitted` at fit."""
     expected = NUMBER if fitted == BOOLEAN else fitted
-    kind, data, _ = put_in_order(cells, expected)
+    kind, data, _ = put_in_order(cells, expected, first_row)
     if (NUMBER if kind == BOOLEAN else kind) != expected and bool((data == data).any()):
         raise wrong_kind(kind, fitted)
     return data
@@ -70,11 +76,11 @@ def _as_text(value: Any) -> str:
     return value.decode("latin-1") if type(value) is bytes else str(value)
 
 
-def _read_texts(values: Sequence[Any], cells: Coded, expected: str) -> list[Any]:
+def _read_texts(values: Sequence[Any], cells: Coded, expected: str, first_row: int) -> list[Any]:
     """The values with each text read, and all of the expected kind or None."""
     read = read_date if expected == DATE else read_number
     fits = {type(None), *TYPES[expected]}
-    result = []
+    result, strays = [], []
     for code, value in enumerate(values):
         try:
             found = read(_as_text(value)) if type(value) in (str, bytes) else value
@@ -82,9 +88,12 @@ def _read_texts(values: Sequence[Any], cells: Coded, expected: str) -> list[Any]
             found = value
         if type(found) not in fits:
             if cells.counts[code]:  # a category dtype may list a value that no row has
-                raise _stray(value, int((cells.codes == code).argmax()), expected)
+                strays.append(code)
             found = None
         result.append(found)
+    if strays:
+        row = int(np.isin(cells.codes, strays).argmax())
+        raise _stray(values[cells.codes[row]], first_row + row, expected)
     return result
 
 

@@ -71,13 +71,13 @@ def spelled_kind(
 
 def read_number(text: str) -> float | None:
     """None for a gap. Raises ValueError for any other text that is not a number."""
-    return None if _is_gap(text.strip(), MISSING_MARKERS) else float(text)
+    return None if is_gap(text.strip()) else float(text)
 
 
 def read_date(text: str) -> dt.datetime | None:
     """An ISO date, in UTC. None for a gap. Raises ValueError for any other text."""
     text = text.strip()
-    if _is_gap(text, MISSING_MARKERS):
+    if is_gap(text):
         return None
     if (moment := _date(text)) is None:
         raise ValueError(f"{text!r} is not an ISO date")
@@ -98,13 +98,13 @@ def _date(text: str) -> dt.datetime | None:
         return None
 
 
-def _is_gap(text: str, missing: Collection[str]) -> bool:
+def is_gap(text: str, missing: Collection[str] = MISSING_MARKERS) -> bool:
     return not text or text in missing
 
 
 def _look(text: str, missing: Collection[str]) -> _Look:
     text = text.strip()
-    if _is_gap(text, missing):
+    if is_gap(text, missing):
         return _Look.GAP
     try:
         number = float(text)

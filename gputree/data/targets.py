@@ -21,7 +21,7 @@ _NUMBERS = {bool, int, float, *(np.dtype(code).type for code in "?bhilqBHILQfd")
 def read_numbers(y: Any, n_rows: int) -> np.ndarray:
     """Regression targets: (rows, outputs) of finite float64."""
     columns = []
-    for output in _outputs(y, n_rows):
+    for output in split_outputs(y, n_rows):
         given = read_cells(output)
         try:
             cells = put_in_order(given)
@@ -38,10 +38,43 @@ def read_numbers(y: Any, n_rows: int) -> np.ndarray:
 
 def learn_classes(y: Any, n_rows: int) -> tuple[tuple[np.ndarray, ...], np.ndarray]:
     """Each output's sorted labels, and (rows, outputs) positions among them."""
-    classes, numbers = zip(*map(_classes, _outputs(y, n_rows)), strict=True)
+    labels, numbers = find_labels(y, n_rows)
+    return settle_classes(labels), numbers
+
+
+def find_labels(y: Any, n_rows: int) -> tuple[tuple[np.ndarray, ...], np.ndarray]:
+    """`learn_classes` for one batch, before what only the labels of all batches can settle."""
+    labels, numbers = zip(*map(_labels, split_outputs(y, n_rows)), strict=True)
+    return labels, _side_by_side(numbers)
+
+
+def join_labels(known: np.ndarray, new: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """One output's labels in two sets of batches: all of them, and each set's positions there."""
+    kinds = {known.dtype.kind, new.dtype.kind}
+    if len(kinds) > 1 and not (kinds <= set("biuf") and kinds != set("iu")):
+        known, new = _as_objects(known), _as_objects(new)
+    labels, numbers = _labels(np.concatenate([known, new]))
+    if len(labels) > MAX_CLASSES:
+        settle_classes([labels])
+    return labels, numbers[: len(known)], numbers[len(known) :]
+
+
+def settle_classes(labels: Sequence[np.ndarray]) -> tuple[np.ndarray, ...]:
+    """Each output's classes, from its labels in the whole table."""
+    classes = tuple(map(_settled, labels))
     if (total := sum(map(len, classes))) > MAX_CLASSES:
         raise _too_many_classes(total)
-    return classes, _side_by_side(numbers)
+    return classes
+
+
+def check_same_classes(classes: Sequence[np.ndarray], fitted: Sequence[np.ndarray]) -> None:
+    check_outputs(len(classes), len(fitted))
+    for new, old in zip(classes, fitted, strict=True):
+        if not np.array_equal(new, old):
+            raise ValueError(
+                f"warm_start needs the classes of the first fit, {old}, but y has {new}. "
+                "Set warm_start=False to start again."
+            )
 
 
 def number_labels(y: Any, n_rows: int, classes: Sequence[np.ndarray]) -> np.ndarray:
@@ -90,7 +123,7 @@ def labels_of(numbers: Sequence[Array], classes: Sequence[np.ndarray]) -> Array:
     if len({labels.dtype.kind for labels in classes}) > 1:
         # One dtype for them all would turn some labels into others.
         xp, numbers = np, [to_host(column) for column in numbers]
-        classes = [objects(list(c)) if c.dtype.kind in "mM" else c.astype(object) for c in classes]
+        classes = list(map(_as_objects, classes))
     return xp.stack([xp.asarray(c).take(n) for c, n in zip(classes, numbers, strict=True)], 1)
 
 
@@ -98,7 +131,14 @@ class SparseTargetError(TypeError, ValueError):
     """scikit-learn's trees raise the one, and its forests the other."""
 
 
-def _outputs(y: Any, n_rows: int) -> list[Vector]:
+class MissingTargets(ValueError):
+    """Its arguments are what is wrong, in how many rows, and the first of them."""
+
+    def __str__(self) -> str:
+        return "y has {} in {:,} row(s), first in row {}. Drop those rows.".format(*self.args)
+
+
+def split_outputs(y: Any, n_rows: int) -> list[Vector]:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     if sparse.issparse(y):
@@ -117,7 +157,7 @@ def _outputs(y: Any, n_rows: int) -> list[Vector]:
     return outputs
 
 
-def _classes(output: Vector) -> tuple[np.ndarray, np.ndarray]:
+def _labels(output: Vector) -> tuple[np.ndarray, np.ndarray]:
     if isinstance(output, nw.Series):
         dtype = output.dtype
         simple = dtype.is_integer() or dtype.is_float() or dtype == nw.Boolean
@@ -128,8 +168,20 @@ def _classes(output: Vector) -> tuple[np.ndarray, np.ndarray]:
         classes, numbers = distinct(output)
         if classes[-1] != classes[-1]:
             _refuse_rows(output != output, "a missing label (NaN)")
-    else:
-        classes, numbers = _coded_classes(output)
+        return classes, numbers
+    return _coded_labels(output)
+
+
+def _settled(classes: np.ndarray) -> np.ndarray:
+    if (
+        classes.dtype == object
+        and len(set(map(type, classes))) == 1
+        and type(classes[0]) in _NUMBERS
+    ):
+        # Metrics refuse numbers that are held as objects; but none may be rounded.
+        typed = np.array(classes.tolist())
+        if typed.dtype.kind != "f" or not isinstance(classes[0], int):
+            classes = typed
     if (
         classes.dtype.kind == "f"
         and not (whole := np.isfinite(classes) & (classes == np.floor(classes))).all()
@@ -138,10 +190,10 @@ def _classes(output: Vector) -> tuple[np.ndarray, np.ndarray]:
             f"Unknown label type: continuous. y holds {classes[~whole][0]}, and a classifier's "
             "numeric labels must be whole. Use a regressor, or turn the labels into text."
         )
-    return classes, numbers
+    return classes
 
 
-def _coded_classes(output: Vector) -> tuple[np.ndarray, np.ndarray]:
+def _coded_labels(output: Vector) -> tuple[np.ndarray, np.ndarray]:
     cells = read_coded(output)
     codes, values, used = cells.codes, cells.values, np.flatnonzero(cells.counts).tolist()
     missing = [code for code in used if is_missing(values[code])]
@@ -158,12 +210,11 @@ def _coded_classes(output: Vector) -> tuple[np.ndarray, np.ndarray]:
     classes = objects([values[code] for code in used])
     if isinstance(output, np.ndarray) and output.dtype.kind != "O":
         classes = classes.astype(output.dtype)
-    elif len(set(map(type, classes))) == 1 and type(classes[0]) in _NUMBERS:
-        # Metrics refuse numbers that are held as objects; but none may be rounded.
-        typed = np.array(classes.tolist())
-        if typed.dtype.kind != "f" or not isinstance(classes[0], int):
-            classes = typed
     return classes, numbers.take(np.asarray(codes))
+
+
+def _as_objects(labels: np.ndarray) -> np.ndarray:
+    return objects(list(labels)) if labels.dtype.kind in "mM" else labels.astype(object)
 
 
 def _side_by_side(columns: Sequence[np.ndarray]) -> np.ndarray:
@@ -172,14 +223,11 @@ def _side_by_side(columns: Sequence[np.ndarray]) -> np.ndarray:
 
 def _refuse_rows(bad: np.ndarray, what: str) -> None:
     if bad.any():
-        raise ValueError(
-            f"y has {what} in {np.count_nonzero(bad):,} row(s), first in row {bad.argmax()}. "
-            "Drop those rows."
-        )
+        raise MissingTargets(what, np.count_nonzero(bad), int(bad.argmax()))
 
 
 def _too_many_classes(count: int) -> ValueError:
     return ValueError(
-        f"y has {count:,} classes, and the limit is {MAX_CLASSES:,}. If it is a quantity, "
+        f"y has {count:,} classes or more, and the limit is {MAX_CLASSES:,}. If it is a quantity, "
         "use a regressor."
     )

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from gputree.data.grouping import LevelTargets, group_levels, stand_ins
+from gputree.data.evidence import Evidence, level_targets
+from gputree.data.grouping import StandIns, are_telling, group_levels
 
 LEVELS = 2000
 
@@ -12,9 +13,13 @@ def column(seed=0, rows=20_000):
     return rng, rng.permutation(np.r_[np.arange(LEVELS), rng.integers(0, LEVELS, rows - LEVELS)])
 
 
+def targets_of(levels, *evidence):
+    return level_targets(levels, LEVELS, Evidence(*evidence))
+
+
 def group(levels, targets, n_classes=(), weights=None):
     targets = targets.reshape(len(levels), -1)
-    return group_levels(LevelTargets(levels, LEVELS, targets, n_classes, weights))[0]
+    return group_levels(targets_of(levels, targets, n_classes, weights))[0]
 
 
 def purity(groups, truth):
@@ -64,7 +69,7 @@ def test_the_order_of_rows_changes_nothing(n_classes):
 def test_levels_that_tell_nothing_are_grouped_with_their_neighbours(n_classes, seed):
     rng, levels = column(seed)
     y = rng.integers(0, (*n_classes, 50)[0], (len(levels), 1))
-    found = LevelTargets(levels, LEVELS, y, n_classes, rng.random(len(levels)))
+    found = targets_of(levels, y, n_classes, rng.random(len(levels)))
     groups, n_by_target = group_levels(found)
     assert n_by_target <= 5  # a few of 2,000 stand out by chance
     assert np.count_nonzero(np.diff(groups)) <= 254 + n_by_target
@@ -81,7 +86,7 @@ def test_a_weak_effect_places_only_the_levels_with_rows_enough():
     rng = np.random.default_rng(0)
     levels = np.repeat(np.arange(LEVELS), np.tile([3, 60], LEVELS // 2))
     y = rng.normal(size=len(levels)) + rng.normal(0, 0.25, LEVELS)[levels]
-    telling = LevelTargets(levels, LEVELS, y[:, None], (), None).telling(np.arange(LEVELS))
+    telling = are_telling(targets_of(levels, y[:, None], (), None), np.arange(LEVELS))
     assert_array_equal(telling, np.arange(LEVELS) % 2)
 
 
@@ -103,9 +108,9 @@ def test_a_row_left_out_learns_nothing_from_its_own_target(n_classes):
     rng, levels = column(rows=8000)
     odds = rng.choice([0.1, 0.9], LEVELS)[levels]
     y = (rng.random(len(levels)) < odds) * 1
-    found = LevelTargets(levels, LEVELS, y[:, None], n_classes, None)
+    found = targets_of(levels, y[:, None], n_classes, None)
     groups, n_by_target = group_levels(found)
-    stand_in = stand_ins(found, groups)
+    stand_in = StandIns(found, groups).of(levels, Evidence(y[:, None], n_classes, None))
     alone = np.bincount(levels)[levels] == 1
     assert n_by_target == LEVELS
     assert_array_equal(stand_in == LEVELS, alone)
