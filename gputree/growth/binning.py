@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gputree.growth import sparse_binning
-from gputree.growth.bounds import Binned, Bounds, width_for
+from gputree.growth.bounds import Binned, Bounds, bounds_for, least_form, width_for
 from gputree.growth.marks import marks_of
 from gputree.growth.recipe import Examples, Recipe
 from gputree.kernels import rng
@@ -18,6 +18,7 @@ from gputree.kernels.table import Array, Table
 SAMPLE = 1 << 15
 _MARKED = 1 << 14  # of those rows, at most, are searched for roughness
 _FEATURES = 1024  # binned at a time, which bounds the room for their cuts
+_SHORT_FEATURES = 256  # on the CPU, where cuts are most of the work and should stay in cache
 # A node looks closer at a feature if it occupies one bin in so many. A drawn threshold loses little
 # by moving to a gap between bins, until very few are left. These shape trees.
 _FEW = {"best": 16, "random": 64}
@@ -58,10 +59,13 @@ def _bin_dense(
     active: np.ndarray | None,
     grouped: np.ndarray,
     max_bins: int,
+    form: type[Bounds],
 ) -> Binned:
     xp, n_rows, n_features = backend.xp, len(counts), len(grouped)
-    codes, bounds = xp.empty((n_rows, _stride(n_features)), np.uint8), Bounds(xp, n_features)
+    codes = xp.empty((n_rows, _stride(n_features)), np.uint8)
     mixed, traits, n_used = np.empty((3, n_features), np.uint8)
+    n_cells = CELLS if grouped.any() else min(CELLS, width_for(n_rows))  # no bin lies past these
+    bounds: Bounds | None = None
 
     def bin_features(first: int, stop: int) -> None:
         cuts, found = xp.empty((stop - first, CELLS)), xp.empty(stop - first, np.uint8)
@@ -78,15 +82,19 @@ def _bin_dense(
             backend.choose_cuts(values, max_bins - 1, cuts[part], found[part])
 
         def quantize() -> None:
-            extremes = backend.quantize(raw, first, cuts, by_group, counts, codes)
+            nonlocal bounds
+            extremes = backend.quantize(raw, first, cuts, by_group, counts, codes)[:, :n_cells]
             least, most = 0.0 - extremes[:, :, 0], extremes[:, :, 1]
             empty = least > most
             several = (least < most).any(axis=1).view(np.uint8)
-            used = (~empty * xp.arange(1, CELLS + 1)).max(axis=1).astype(np.uint8)
+            used = (~empty * xp.arange(1, n_cells + 1).astype(np.uint8)).max(axis=1)
             summary = backend.to_host(xp.stack([several, found, used]))
             mixed[these], traits[these], n_used[these] = summary
             least, most = xp.where(empty, np.nan, least), xp.where(empty, np.nan, most)
-            bounds.put(these, least, most, n_used[these].max(), bool(mixed[these].any()))
+            n_bins, any_mixed = n_used[these].max(), bool(mixed[these].any())
+            each = width_for(n_bins) << any_mixed  # the first features speak for the rest
+            bounds = bounds or bounds_for(form, raw, codes, n_features, each)
+            bounds.put(these, least, most, n_bins, any_mixed)
 
         ranges = backend.feature_ranges(stop - first, len(sample))
         work = SORT_VISITS * len(sample) * (stop - first)
@@ -101,8 +109,10 @@ def _bin_dense(
             backend.each(lambda j: cut(range(j, j + 1), rows), missed, work)
             quantize()
 
-    for first in range(0, n_features, _FEATURES):
-        bin_features(first, min(first + _FEATURES, n_features))
+    step = _SHORT_FEATURES if xp is np and n_rows < CELLS else _FEATURES
+    for first in range(0, n_features, step):
+        bin_features(first, min(first + step, n_features))
+    assert bounds is not None
     constant = (n_used <= 1) & (mixed == 0) & (xp is np)  # only the CPU skips them
     if _are_most(constant):  # only then is it worth the look for missing values
         constant &= codes.max(axis=0)[:n_features] < MISSING
@@ -133,7 +143,8 @@ def bin_table(
     if examples.table.is_sparse:
         binned = sparse_binning.bin_sparse(backend, raw, *rules)
     else:
-        binned = _bin_dense(backend, raw, counts, *rules)
+        form = least_form(examples, recipe, active is None)
+        binned = _bin_dense(backend, raw, counts, *rules, form)
     codes, low, high, mixed, traits, skipped = binned
     never_rounded = traits & WHOLE
     never_rounded[list(examples.timed)] = WHOLE

@@ -4,6 +4,7 @@ import numpy as np
 
 from gputree.kernels.columns import cuts as cutting
 from gputree.kernels.columns import roughness
+from gputree.kernels.columns.values import raw_value
 from gputree.kernels.cpu.raw import Raw, read_column
 from gputree.kernels.jit.cpu import kernel
 from gputree.kernels.jit.instructions import compare, count_ones
@@ -62,6 +63,27 @@ def quantize(
                     least, most = extremes[2 * code], extremes[2 * code + 1]
                     extremes[2 * code] = -value if -value > least else least
                     extremes[2 * code + 1] = value if value > most else most
+
+
+@kernel
+def find_bounds(
+    raw: Raw,
+    first_feature: int,
+    codes: np.ndarray,
+    least: np.ndarray,
+    most: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """A row that holds each value in `least` and in `most`. `out` is (2, features, bins)."""
+    source, (n_features, n_bins) = pointers(raw), least.shape
+    for row in range(len(codes)):
+        for j in range(n_features):
+            code, value = codes[row, first_feature + j], raw_value(source, row, first_feature + j)
+            if code < n_bins:
+                if value == least[j, code]:
+                    out[0, j, code] = row
+                if value == most[j, code]:
+                    out[1, j, code] = row
 
 
 @kernel
