@@ -1,6 +1,6 @@
 """Monotonic constraints. A node's *band* is the range that its value is clipped to.
 
-A value is a mean, or the second class's share. A split on a constrained feature cuts the band
+A value is a mean, a median or the second class's share. A constrained feature's split cuts the band
 midway between its children's values, so every leaf on one side is at most every leaf on the other.
 `model.clipping` does that for a fitted tree, and it alone keeps the promise. Growth follows the
 bands only to pass over splits that clipping would undo.
@@ -9,7 +9,7 @@ bands only to pass over splits that clipping would undo.
 import numpy as np
 
 from gputree.kernels.floats import bits_of, float_of, mul
-from gputree.kernels.jit.portable import portable
+from gputree.kernels.jit.portable import by_objective, for_medians, portable
 from gputree.kernels.job import Job
 from gputree.kernels.objectives import means
 from gputree.kernels.objectives.sums import real_total, total_weight
@@ -50,6 +50,7 @@ def _value(job: Job, scaling: Array, sums: Array) -> float:
 
 
 @portable
+@by_objective
 def describe(job: Job, band: Array, is_root: bool, scaling: Array, sums: Array) -> None:
     """Complete a summed node's band.
 
@@ -69,6 +70,16 @@ def describe(job: Job, band: Array, is_root: bool, scaling: Array, sums: Array) 
             low, high = narrowed(low, high, middle, band[RISE])
     band[LOW], band[HIGH] = bits_of(low), bits_of(high)
     band[VALUE], band[WEIGHT] = bits_of(value), bits_of(weight)
+
+
+@for_medians(describe)
+def _describe_by_medians(job: Job, band: Array, is_root: bool, scaling: Array, sums: Array) -> None:
+    """No sibling's median follows from its parent's, so `VALUE` is where the parent's was cut."""
+    low, high = -np.inf, np.inf
+    if not is_root:
+        low, high = float_of(band[LOW]), float_of(band[HIGH])
+        low, high = narrowed(low, high, float_of(band[VALUE]), band[RISE])
+    band[LOW], band[HIGH] = bits_of(low), bits_of(high)
 
 
 @portable

@@ -7,6 +7,7 @@ it counts. A node is a run of entries. A *channel* is one integer sum over rows.
 
 from typing import Any, NamedTuple
 
+from gputree.kernels.jit.portable import portable
 from gputree.kernels.table import Array
 
 CELLS = 256
@@ -14,6 +15,7 @@ MISSING = 255  # the bin of missing values
 SMALL = 32  # nodes of up to this many rows split on raw values. It shapes trees: never tune it.
 ROW = 0xFFFFFFFF
 FEW_CLASSES = 16  # over all outputs. Every node records so many; of more, leaves list their own.
+SERIES_FIELDS = 6  # that medians add to a node's sums, for each output
 
 # A feature's bins hold: one value each; one level each; several values; or several levels.
 EXACT, GROUPED, COARSE, MANY_LEVELS = range(4)
@@ -104,6 +106,15 @@ class Lists(NamedTuple):
     used: Array  # int64 (1)
 
 
+class Ordered(NamedTuple):
+    """The order of the targets, from `growth.setup`; see `objectives.medians`."""
+
+    ranks: Array  # int32 (rows, outputs)
+    most: int  # records that a node's splits are scored on
+    records: Array  # int64; each batch has its own
+    shared: bool  # on the CPU: whether they have room for every node of the batch at once
+
+
 class Job(NamedTuple):
     bins: Bins
     targets: Targets
@@ -111,3 +122,11 @@ class Job(NamedTuple):
     channels: Channels
     rules: Rules
     lists: Lists
+    # An `Ordered` under absolute error. Its type selects the `for_medians` bodies, so the kernels
+    # of other criteria hold none of that code.
+    ordered: Any = ()
+
+
+@portable
+def has_medians(job: Job) -> bool:
+    return len(job.ordered) > 0

@@ -2,7 +2,7 @@
 
 1. Its rows are summed (`scaling`, `objectives.sums`).
 2. `describe` records it as a leaf, and opens or closes it.
-3. `open_node` readies it for `search`, and `judge` says what becomes of the split that was found.
+3. `open_node` readies it for `search`. `cut_band` and `judge` take the split that was found.
 4. `goes_left` parts its rows, and `find_neighbours` looks either side of the threshold.
 5. `record_split` makes it a split, and `write_child` starts each child.
    Or it stays a leaf, and with many classes `classes.list_leaf` records those that it holds.
@@ -19,12 +19,14 @@ from gputree.kernels import bands, rng, routing, team
 from gputree.kernels.columns.thresholds import between
 from gputree.kernels.columns.values import bounds_of, code_at, is_grouped, raw_value
 from gputree.kernels.criteria import registry
+from gputree.kernels.finders import medians, monotone
 from gputree.kernels.finders.candidates import PROVISIONAL, REFUSED, UNDECIDED, Split
 from gputree.kernels.floats import bits_of, from_ordinal, mul
 from gputree.kernels.jit.pointers import at
-from gputree.kernels.jit.portable import portable
+from gputree.kernels.jit.portable import by_objective, for_medians, portable
 from gputree.kernels.job import MISSING, ROW, SMALL, Bins, Job
 from gputree.kernels.objectives import sums as summing
+from gputree.kernels.objectives.medians import RECORD_FIELDS, SOURCE, series_of
 from gputree.kernels.scaling import LOWEST, scaling_size, widen
 from gputree.kernels.table import Array
 from gputree.kernels.trees import Nodes
@@ -156,8 +158,10 @@ def judge(job: Job, node: Node, fields: Array, totals: Totals, split: Split) -> 
     criterion = job.rules.criterion
     if split.score <= REFUSED:  # bins may have hidden the only splits that it has
         return UNSORTED if job.bins.any_coarse and not (node.small or node.sorting) else CLOSED
-    is_discounted = is_grouped(job.bins, routing.feature_of(split.link))
-    if job.rules.min_decrease == 0 or is_discounted or registry.borrows_impurity(criterion):
+    inexact = is_grouped(job.bins, routing.feature_of(split.link)) or summing.is_sampled(
+        job, node.n
+    )
+    if job.rules.min_decrease == 0 or inexact or registry.borrows_impurity(criterion):
         return SPLIT
     gain = split.score + node.perfect_gain if registry.scores_loss(criterion) else split.score
     decrease = mul(gain / node.perfect_gain + 1e-6, _greatest_decrease(job, fields, totals))
@@ -179,6 +183,25 @@ def goes_left(bins: Bins, split: Split, groups: Array, row: int) -> bool:
     if (low <= threshold) != left:
         return raw_value(bins.raw, row, feature) <= threshold
     return left | ((code == MISSING) & routing.sends_missing_left(link))
+
+
+@portable
+@by_objective
+def cut_band(job: Job, node: Node, work: Work, split: Split, groups: Array) -> None:
+    """Find where a split cuts its node's band, if the children cannot. A team does this."""
+
+
+@for_medians(cut_band)
+def _cut_band_by_medians(job: Job, node: Node, work: Work, split: Split, groups: Array) -> None:
+    if split.score <= REFUSED or not monotone.is_constrained(job, routing.feature_of(split.link)):
+        return
+    series = series_of(job, node.sums, 0)
+    for i in range(team.lane(), series.length, team.lanes()):
+        entry = node.entries[series.records[i * RECORD_FIELDS + SOURCE] & ROW]
+        work.medians.cells[i] = 0 if goes_left(job.bins, split, groups, entry & ROW) else 1
+    middle = medians.middle_of_sides(job, node, work, series)
+    if team.lane() == 0:
+        node.band[bands.VALUE] = bits_of(middle)
 
 
 @portable

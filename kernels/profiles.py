@@ -48,10 +48,16 @@ _PLAIN_PROFILES = [
     _TWO_CLASSES | _MONOTONE,
     _ONE_MEAN | _MONOTONE,
 ]
+_MEDIANS = {
+    "rules.criterion": number_of("absolute_error"),
+    "targets.regression": True,
+    "channels.long": True,
+}
 # Constraints cost registers, which their one mean or two classes give back.
 _GENERAL_PROFILES = [
     {"rules.random": random, **known}
     for known in (
+        _MEDIANS,
         {"rules.monotone": False},
         {**_MONOTONE, "targets.regression": False, "channels.n_values": 2},
         {**_MONOTONE, "targets.regression": True, "channels.n_values": 1},

@@ -43,6 +43,7 @@ class Work(NamedTuple):
     present: Array  # int32 (channels): the value channels that vary, then the other channels
     factors: Array  # float64 (channels): how much each of those counts in a score
     carry: Array  # int64 (channels): a scan's prefix sums
+    medians: Any  # a `finders.medians.Room` if the job has medians, and otherwise ()
     own: Any  # whatever else the backend needs
 
 

@@ -6,7 +6,8 @@ import pandas as pd
 import gputree as gt
 from oracle import REGRESSION
 
-CRITERIA = ("gini", "entropy", "misclassification", "chi_square", *REGRESSION)
+# Those that score by sums. Absolute error has kernels of its own, and tests of its own.
+CRITERIA = ("gini", "entropy", "misclassification", "chi_square", "squared_error", "poisson")
 TREE_ARRAYS = """children_left children_right feature threshold missing_go_to_left impurity value
     n_node_samples weighted_n_node_samples""".split()  # noqa: SIM905
 

@@ -12,7 +12,7 @@ import math
 import numpy as np
 import pandas as pd
 
-REGRESSION = ("squared_error", "poisson")
+REGRESSION = ("squared_error", "poisson", "absolute_error")
 ROUNDING = 1e-9  # as a share of a node's own impurity
 MOST_TRIED = 12  # levels in a node, of which every set is tried
 MOST_UNGROUPED = 255  # levels in a column
@@ -30,10 +30,25 @@ def _class_impurity(criterion, weights):
     return 1 - (shares.max(-1) if criterion == "misclassification" else (shares**2).sum(-1))
 
 
+def medians(y, w):
+    """Of each column: midway between the least and the greatest value with the least loss."""
+    order = y.argsort(0)
+    ordered, passed = np.take_along_axis(y, order, 0), w[order].cumsum(0) / w.sum()
+    ends = [(passed > 0.5 + slack).argmax(0) for slack in (-1e-14, 1e-14)]
+    return np.take_along_axis(ordered, np.array(ends), 0).mean(0)
+
+
+def _least_distance(column, weights):
+    """For each row of weights, the loss about the best of all the targets."""
+    return (weights @ np.abs(column[:, None] - np.unique(column))).min(-1)
+
+
 def impurity(criterion, y, w):
     """From the definition, averaged over the columns of `y`."""
     if criterion not in REGRESSION:
         return np.mean([_class_impurity(criterion, np.bincount(labels, w)) for labels in y.T])
+    if criterion == "absolute_error":
+        return np.average(np.abs(y - medians(y, w)), axis=0, weights=w).mean()
     mean = np.average(y, axis=0, weights=w)
     if criterion == "squared_error":
         return np.average((y - mean) ** 2, axis=0, weights=w).mean()
@@ -56,6 +71,8 @@ def merits(criterion, y, w, lefts):
         if criterion == "squared_error":
             sums = sides @ (w * (column - np.average(column, weights=w)))
             total += (sums**2 / weight).sum(0)
+        elif criterion == "absolute_error":
+            total += _least_distance(column, w) - _least_distance(column, sides * w).sum(0)
         elif criterion == "poisson":
             if column.any():
                 sums = sides @ (w * column)
@@ -215,7 +232,9 @@ class Judge:
             assert tree.n_node_samples[node] == len(rows) > 0, f"node {node}"
             assert math.isclose(weights[node], w.sum(), rel_tol=ROUNDING), f"node {node}"
             if self.criterion in REGRESSION:
-                expected, size = np.average(y, axis=0, weights=w)[:, None], np.abs(y).max()
+                by_medians = self.criterion == "absolute_error"
+                centres = medians(y, w) if by_medians else np.average(y, axis=0, weights=w)
+                expected, size = centres[:, None], np.abs(y).max()
             else:
                 expected, size = [np.bincount(c, w, values.shape[2]) / w.sum() for c in y.T], 1
             assert np.abs(values[node] - expected).max() <= ROUNDING * size, f"node {node}"
@@ -242,8 +261,10 @@ class Judge:
             assert (sides == (lead > 0)).all(), f"node {node} sends absent levels the lighter way"
 
     def _check_set(self, node, rows, taken):
-        """The best set is promised for one output with two classes or numbers."""
+        """The best set is promised for one output with two classes or means."""
         y = self.y[rows]
+        if self.criterion == "absolute_error":
+            return
         if y.shape[1] == 1 and (self.criterion in REGRESSION or len(np.unique(y)) == 2):
             found = self._sets_on_offer(rows, self.tree.feature[node])
             best = found.max(initial=-np.inf)

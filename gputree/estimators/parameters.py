@@ -82,7 +82,8 @@ PARAMETERS = {
         _instance(str),
         "a name",
         'What ranks the splits: "gini", "entropy" (or "log_loss"), "misclassification" or '
-        '"chi_square" for a classifier; "squared_error" or "poisson" for a regressor.',
+        '"chi_square" for a classifier; "squared_error", "absolute_error" or "poisson" for a '
+        "regressor.",
     ),
     "splitter": Parameter(
         _one_of("best", "random"),
@@ -202,8 +203,6 @@ def _narrowed(estimator: Any, name: str) -> Parameter:
     parameter = PARAMETERS[name]
     if name == "criterion":
         values = "one of " + ", ".join(map(repr, estimator._criteria))
-        if "squared_error" in estimator._criteria:
-            values += " ('absolute_error' is not supported yet)"
         return parameter._replace(accepts=_one_of(*estimator._criteria), values=values)
     if name == "class_weight" and not hasattr(estimator, "bootstrap"):
         return parameter._replace(

@@ -132,7 +132,7 @@ class Regressor(RegressorMixin, TreeModel):
     _oob_attribute = "oob_prediction_"
 
     def predict(self, X: Any, check_input: bool = True) -> Array:
-        """The mean target of each row's leaves: (rows,), or (rows, outputs)."""
+        """The mean of each row's leaves' values: (rows,), or (rows, outputs)."""
         return _squeezed(self._values(X))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:

@@ -27,7 +27,7 @@ _FITTED = (
 )
 # scikit-learn 1.10 reads these to see that no column is categorical.
 _NO_CATEGORIES = ("is_categorical_", "_categorical_encoder", "_preprocessor", "_categorical_counts")
-_THEIR_CRITERIA = ("gini", "entropy", "log_loss", "squared_error", "poisson")
+_THEIR_CRITERIA = ("gini", "entropy", "log_loss", "squared_error", "absolute_error", "poisson")
 
 
 def _title(schema: Schema, feature: int) -> str:

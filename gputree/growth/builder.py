@@ -12,6 +12,7 @@ from gputree.growth.sampling import root_keys
 from gputree.growth.setup import Rows, balanced, set_up
 from gputree.kernels import host_memory
 from gputree.kernels.backend import Backend, Level, Needs, Subtree
+from gputree.kernels.finders.medians import row_bytes_for
 from gputree.kernels.job import Job
 from gputree.kernels.trees import (
     LISTED_BYTES,
@@ -57,7 +58,7 @@ def _most_nodes(job: Job, rows: Rows) -> int:
 
 def _trees_at_once(backend: Backend, job: Job, rows: Rows, recipe: Recipe, n_trees: int) -> int:
     nodes = _most_nodes(job, rows)
-    row_bytes = 4 * (recipe.draws is not None) + 8 * recipe.balance_draws
+    row_bytes = 4 * (recipe.draws is not None) + 8 * recipe.balance_draws + row_bytes_for(job)
     list_bytes = LISTED_BYTES * most_listed(job, rows.most, nodes)
     needs = Needs(rows.counts.shape[1], rows.most, nodes, row_bytes, list_bytes)
     at_once = backend.trees_at_once(job, needs)

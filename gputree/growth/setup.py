@@ -10,7 +10,8 @@ from gputree.growth.sampling import cumulative_odds
 from gputree.kernels import rng, scaling
 from gputree.kernels.backend import Backend
 from gputree.kernels.criteria.registry import CRITERIA, number_of
-from gputree.kernels.job import Bins, Job, Rules, Targets, Weights
+from gputree.kernels.job import Bins, Job, Ordered, Rules, Targets, Weights
+from gputree.kernels.objectives import medians
 from gputree.kernels.objectives.sums import channels_for
 from gputree.kernels.table import MAX_ROWS, Array
 from gputree.kernels.trees import empty_lists
@@ -41,11 +42,13 @@ def _split_weights(
     return (weights > 0).astype(np.int32), None if drawn else weights
 
 
-def _bytes_beside_table(examples: Examples) -> int:
+def _bytes_beside_table(examples: Examples, recipe: Recipe) -> int:
     n_rows, n_features = examples.table.n_rows, examples.table.n_features
     target_bytes = (2 if examples.n_classes else 8) * examples.targets.shape[1]
     # Counts, targets, weights, and two copies of one tree's entries.
     row_bytes = 4 + target_bytes + 8 * (examples.weights is not None) + 16
+    if CRITERIA[recipe.criterion].medians:
+        row_bytes += (4 + medians.ENTRY_BYTES) * examples.targets.shape[1]
     fixed_bytes = rng.shuffles(n_features).nbytes + _LOOKUP_BYTES
     return n_rows * row_bytes + binned_bytes(examples.table) + fixed_bytes
 
@@ -85,6 +88,14 @@ def _rules(backend: Backend, recipe: Recipe, bins: Bins) -> Rules:
     )
 
 
+def _ordered(backend: Backend, examples: Examples, recipe: Recipe) -> Ordered | tuple[()]:
+    if not CRITERIA[recipe.criterion].medians:
+        return ()
+    ranks = backend.from_host(medians.ranks_of(examples.targets), np.int32)
+    most = MAX_ROWS if recipe.max_bins is None else medians.SCORED_ROWS
+    return Ordered(ranks, most, backend.xp.empty(0, np.int64), True)
+
+
 def set_up(backend: Backend, examples: Examples, recipe: Recipe) -> tuple[Job, Rows]:
     xp, table = backend.xp, examples.table
     host_counts, weights = _split_weights(examples.weights, recipe.draws is not None)
@@ -93,7 +104,7 @@ def set_up(backend: Backend, examples: Examples, recipe: Recipe) -> tuple[Job, R
     total = recipe.draws or (table.n_rows if host_counts is None else int(host_counts.sum()))
     fractional, unit = bool(weights is not None or recipe.balance_draws), scaling.unit(total)
 
-    raw = backend.load(table, _bytes_beside_table(examples))
+    raw = backend.load(table, _bytes_beside_table(examples, recipe))
     counts = xp.ones(table.n_rows, np.int32) if host_counts is None else xp.asarray(host_counts)
     n_outputs = examples.targets.shape[1]
     bins = bin_table(backend, raw, examples, counts, active, recipe)
@@ -112,6 +123,7 @@ def set_up(backend: Backend, examples: Examples, recipe: Recipe) -> tuple[Job, R
         ),
         rules=_rules(backend, recipe, bins),
         lists=empty_lists(xp, 0),  # each batch has its own
+        ordered=_ordered(backend, examples, recipe),
     )
     odds = xp.asarray(cumulative_odds(examples.weights if recipe.draws else None))
     return job, Rows(counts[None], odds, int(min(n_active, recipe.draws or n_active)))

@@ -32,7 +32,7 @@ class Forest:
     # uint32 (nodes, words): bit g sends group g left at a categorical split. A group beyond the
     # last word goes where missing values go. No words where no feature is categorical.
     sets: np.ndarray
-    # What the nodes predict, where that is not their shares or means, such as medians.
+    # What the nodes predict, where that is not their shares, means or medians.
     reported: ValueTable | None = None
     # int8 (features): 1 where values must rise with the feature, -1 where they must fall. None
     # without constraints. `stats` stay those of the rows, and `answers` obey.

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from gputree.kernels.criteria.registry import CRITERIA
 from gputree.kernels.jit.cpu import kernel
 from gputree.model.decreases import plain_decreases
 from gputree.model.forest import Forest
@@ -130,6 +131,28 @@ def _square_savings(
 
 
 @kernel
+def _distance_savings(
+    right: np.ndarray,
+    median: np.ndarray,
+    leaves: np.ndarray,
+    values: np.ndarray,
+    weights: np.ndarray,
+    saved: np.ndarray,
+    scale: np.ndarray,
+) -> None:
+    """The same for absolute error. A target beyond both medians counts as the nearer of them."""
+    for row in range(len(leaves)):
+        node, leaf = 0, leaves[row]
+        while node < leaf:
+            child = node + (right[node] if leaf >= node + right[node] else 1)
+            old, new = median[node], median[child]
+            value = min(max(values[row], min(old, new)), max(old, new))
+            saved[node] += weights[row] * (abs(value - old) - abs(value - new))
+            scale[node] += weights[row] * abs(new - old)
+            node = child
+
+
+@kernel
 def _drop_losers(right: np.ndarray, saved: np.ndarray, scale: np.ndarray) -> None:
     """Turn each split's saving into its best subtree's, which is 0 where a leaf does as well."""
     for node in range(len(right) - 1, -1, -1):
@@ -143,10 +166,10 @@ def _drop_losers(right: np.ndarray, saved: np.ndarray, scale: np.ndarray) -> Non
 def prune_reduced_error(
     tree: Forest, leaves: np.ndarray, targets: np.ndarray, weights: np.ndarray | None = None
 ) -> Forest:
-    """The smallest subtree with the fewest errors, or least squared error, on held-out rows.
+    """The smallest subtree with the fewest errors, or the least error, on held-out rows.
 
-    `leaves` is each row's leaf. `targets` is (rows, outputs): floats, or class numbers with -1
-    for a label that the tree has not seen.
+    That error is absolute for a tree of medians, and otherwise squared. `leaves` is each row's
+    leaf. `targets` is (rows, outputs): floats, or class numbers with -1 for an unseen label.
     """
     leaves, right = leaves.ravel(), tree.right
     n = len(right)
@@ -162,8 +185,11 @@ def prune_reduced_error(
         predicted = tree.values()
         exponent = np.frexp(np.abs(predicted).max())[1]
         for means, values in zip(predicted.T, targets.T.astype(np.float64), strict=True):
-            mean = np.ldexp(means, -exponent)
-            errors = weights * (np.ldexp(values, -exponent) - mean[leaves])
+            mean, values = np.ldexp(means, -exponent), np.ldexp(values, -exponent)
+            if CRITERIA[tree.criterion].medians:
+                _distance_savings(right, mean, leaves, values, weights, saved, scale)
+                continue
+            errors = weights * (values - mean[leaves])
             weight, residual = np.bincount(leaves, weights, n), np.bincount(leaves, errors, n)
             _square_savings(right, mean, weight, residual, saved, scale)
     _drop_losers(right, saved, scale)

@@ -101,7 +101,7 @@ class ValueTable:
 
 
 class MeanTable(ValueTable):
-    """A regression's nodes: float64 weight, impurity, then each output's mean."""
+    """A regression's nodes: float64 weight, impurity, then each output's mean or median."""
 
     @property
     def width(self) -> int:

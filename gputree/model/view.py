@@ -24,7 +24,7 @@ class TreeView:
     """The nodes of a fitted tree, in preorder. Each array is computed on first use.
 
     At a leaf the children are -1, and `feature` and `threshold` are -2. At a categorical split
-    `threshold` is NaN. `value` is (nodes, outputs, classes): class shares, or the mean.
+    `threshold` is NaN. `value` is (nodes, outputs, classes): class shares, or the prediction.
     """
 
     def __init__(self, forest: Forest) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from gputree.kernels import rng, team
 from gputree.kernels.criteria.criterion import is_dense
 from gputree.kernels.jit.pointers import at
-from gputree.kernels.jit.portable import per_backend, portable
+from gputree.kernels.jit.portable import by_objective, per_backend, portable
 from gputree.kernels.job import CELLS, MISSING, Job
 from gputree.kernels.objectives.sums import term
 from gputree.kernels.table import Array
@@ -41,6 +41,12 @@ def rank(job: Job, node: Node, work: Work, index: int, feature: int) -> int:
 @per_backend
 def sort_entries(job: Job, node: Node, work: Work, feature: int) -> tuple[Array, Array]:
     """The ordinals of a node's raw values in order, and their entries."""
+
+
+@portable
+@by_objective
+def note_rank(job: Job, work: Work, i: int, cell: int) -> None:
+    """`rank` tells which cell a small node's i-th entry went to."""
 
 
 @portable

@@ -6,7 +6,7 @@ import numpy as np
 
 from gputree.kernels.backend import Subtree
 from gputree.kernels.columns.sparse import is_sparse
-from gputree.kernels.cpu import scratch, stages
+from gputree.kernels.cpu import medians, scratch, stages
 from gputree.kernels.cpu.layout import (
     DEPTH,
     GROWN_FIELDS,
@@ -18,7 +18,7 @@ from gputree.kernels.cpu.layout import (
 from gputree.kernels.cpu.threads import Threads
 from gputree.kernels.finders.candidates import Splits
 from gputree.kernels.host_memory import check_room_for_trees
-from gputree.kernels.job import MANY_LEVELS, MISSING, Job
+from gputree.kernels.job import MANY_LEVELS, MISSING, Job, has_medians
 from gputree.kernels.node import START, STOP, Totals
 from gputree.kernels.profiles import profile_of
 from gputree.kernels.table import is_thin
@@ -29,6 +29,7 @@ FINISH_ROWS = 1 << 20
 FINISH_BYTES = 1 << 28  # of address space for the nodes that a subtree might have
 TASKS_PER_THREAD = 3
 _FINE_VISITS = 8  # what a value costs in a fine histogram
+_MEDIAN_VISITS = 12  # and in a walk to its sides' medians
 ROW_VISITS = 6  # what summing and moving a row costs, in visits to a code
 
 _NONE = np.empty((0, 0), np.int64)
@@ -56,6 +57,7 @@ class Batch:
         self.job, self.threads, self.entries = job, threads, entries
         self.tree_weights = np.empty(len(sizes))
         self.slot_visits = 1 + job.channels.width // 8 + 7 * rules.sort_always  # for each row
+        self.slot_visits += _MEDIAN_VISITS * job.targets.n_outputs * has_medians(job)
         n_levels = min(rules.max_depth, int(sizes.max()).bit_length() + 8)
         self._subtree_visits = n_levels * (rules.max_features * self.slot_visits + ROW_VISITS)
         n_threads = threads.count(total * self._subtree_visits)
@@ -66,6 +68,7 @@ class Batch:
         self._most_nodes = FINISH_BYTES // self._record_bytes
         # A node with more rows is large.
         self.subtree_rows = min(task_rows, FINISH_ROWS, self._most_nodes * rules.min_leaf // 2)
+        self.job = medians.with_records(job, entries.size * (sizes.max() > self.subtree_rows), True)
         self._kernel = stages.kernel_for(profile_of(job))
         self._scratch: dict[int, tuple[Work, Descent]] = {}
         self._roots: list[np.ndarray] = []
@@ -118,6 +121,7 @@ class Batch:
 
         def grow(thread: int) -> None:
             own, output = self._scratch_of(thread, int(sizes[0])), thread
+            own_job = medians.with_records(job, int(sizes[0]), False)
             while cursor[0] < len(roots) and not self.threads.cancelled[0]:
                 outputs[output] = out = empty_nodes(np, job, int(most[0]) + slack)
                 subtrees = Subtrees(roots, grown, output, slack)
@@ -130,7 +134,7 @@ class Batch:
                     subtrees,
                     out,
                 )
-                written = self._kernel(job, *own, stages.Tasks(*tasks))
+                written = self._kernel(own_job, *own, stages.Tasks(*tasks))
                 for array in out:
                     array.resize((written, *array.shape[1:]), refcheck=False)
                 output += n_threads

@@ -95,7 +95,8 @@ def finish(
         top = at(descent.stack, (height - 1) * STACK_FIELDS)
         if top[PARENT] >= 0:
             out.splits[2 * top[PARENT] + 1] += index - top[PARENT]
-        describe(job, entries, top, top[DEPTH], node.totals_of(job, descent.totals, 0), out, index)
+        totals = node.totals_of(job, descent.totals, 0)
+        describe(job, work, entries, top, top[DEPTH], totals, out, index)
         n_left = _split(job, work, descent, entries, top, out, index) if top[STATE] == OPEN else 0
         if n_left:
             _stack_children(job, work, descent, entries, top, n_left, index)

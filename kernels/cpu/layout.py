@@ -68,7 +68,7 @@ class Scratch(NamedTuple):
     amounts: Array  # int64 (TILE, terms)
     small_codes: Array  # uint8 (at_once, SMALL)
     small_values: Array  # float64 (SMALL)
-    sorting: Array  # int64 (4, rows); for a sparse table, 6
+    sorting: Array  # int64 (4, rows); more for a sparse table, or for medians
     sides: Array  # int64 (TILE): whether each row of a tile goes left
     rights: Array  # int64 (rows + 1): the entries that go right
     walk: Any  # a `Walk` if the table is sparse, and otherwise 0

@@ -36,6 +36,7 @@ def _rank(job: Job, node: Node, work: Work, index: int, feature: int) -> int:
         taken |= np.int64(code != MISSING) << rank
         cell = MISSING if code == MISSING else rank
         work.rows[cell] = node.entries[i] & ROW
+        histograms.note_rank(job, work, i, cell)
         if n_terms == 1:  # a constant, for the commonest case
             add_row(work.histograms, cell, job.channels.width, own, i, 1)
         else:

@@ -8,7 +8,8 @@ from gputree.kernels.cpu.count import stores_histograms
 from gputree.kernels.cpu.finish import STACK_FIELDS
 from gputree.kernels.cpu.layout import TILE, Descent, Kept, Scratch
 from gputree.kernels.cpu.sparse_search import walk_for
-from gputree.kernels.job import CELLS, SMALL, Job
+from gputree.kernels.finders import medians
+from gputree.kernels.job import CELLS, SMALL, Job, has_medians
 from gputree.kernels.node import Totals
 from gputree.kernels.objectives.sums import sums_size
 from gputree.kernels.scaling import scaling_size
@@ -31,6 +32,7 @@ def work_for(job: Job, rows: int, cancelled: np.ndarray) -> Work:
     width, n_terms = job.channels.width, job.channels.n_terms
     at_once = min(job.rules.max_features, max(1, PASS_BYTES // (8 * histogram_size(job))))
     n_values = max(CELLS, min(rows, KEPT_VALUES))
+    sorted_words = (6 if is_sparse(job.bins) else 4) * job.bins.any_coarse
     own = Scratch(
         cancelled=cancelled,
         at_once=at_once,
@@ -40,7 +42,9 @@ def work_for(job: Job, rows: int, cancelled: np.ndarray) -> Work:
         amounts=np.empty(TILE * n_terms, np.int64),
         small_codes=np.empty(at_once * SMALL, np.uint8),
         small_values=np.zeros(SMALL),
-        sorting=np.empty((6 if is_sparse(job.bins) else 4) * rows * job.bins.any_coarse, np.int64),
+        sorting=np.empty(
+            rows * (medians.SORTING_WORDS if has_medians(job) else sorted_words), np.int64
+        ),
         sides=np.empty(TILE, np.int64),
         rights=np.empty(rows + 1, np.int64),
         walk=walk_for(job, rows) if is_sparse(job.bins) else 0,
@@ -57,6 +61,7 @@ def work_for(job: Job, rows: int, cancelled: np.ndarray) -> Work:
         present=np.empty(width, np.int32),
         factors=np.empty(width),
         carry=np.empty(width, np.int64),
+        medians=medians.rooms_for(np, job, rows),
         own=own,
     )
 

@@ -37,6 +37,7 @@ def decide(
         opened = node.open_node(job, work, fields, entries, totals, sorts, stored, n_stored)
         if split.score == NO_SCORE:
             split = search.search(job, opened, work, first, job.bins.n_features, groups)
+        node.cut_band(job, opened, work, split, groups)
         fields[STATE] = node.judge(job, opened, fields, totals, split)
         if fields[STATE] != UNSORTED:
             return split

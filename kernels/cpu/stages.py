@@ -45,7 +45,7 @@ def _take_tasks(job: Job, work: Work, descent: Descent, tasks: Tasks) -> int:
         if task >= tasks.count:
             break
         if stage == DESCRIBE:
-            describe_large(job, entries, large, task, out)
+            describe_large(job, work, entries, large, task, out)
         elif stage == COUNT:
             count_part(job, work, entries, large, task)
         elif stage == SEARCH:

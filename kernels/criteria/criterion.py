@@ -29,10 +29,10 @@ class Criterion(NamedTuple):
 
     names: tuple[str, ...]
     # (job, node, work, boundary): higher is better, and a split that gains nothing scores 0.
-    score: Callable[..., float]
+    score: Callable[..., float] | None
     # (the node's weight, its impurity summed over the outputs, their number): the score of a split
     # into pure children.
-    perfect_gain: Callable[..., float]
+    perfect_gain: Callable[..., float] | None
     # For classes, (weights, start, stop): the impurity of `weights[start:stop]`, from which
     # classes of no weight may be left out.
     impurity: Callable[..., float] | None = None
@@ -45,11 +45,12 @@ class Criterion(NamedTuple):
     quadratic: bool = False  # whether two classes, or one output, rank as by `contrast`
     scores_loss: bool = False  # whether it is a perfect split that scores 0, and others less
     borrowed_impurity: str | None = None  # if the score is no fall in impurity, whose it reports
+    medians: bool = False  # whether nodes hold medians; if so, it has no function here
     lookup: Callable[[], np.ndarray] = lambda: np.empty(0)  # makes `Rules.lookup`
 
     @property
     def regression(self) -> bool:
-        return self.moment is not None
+        return self.medians or self.moment is not None
 
 
 @portable

@@ -18,6 +18,7 @@ _MODULES = (
     "entropy",
     "misclassification",
     "poisson",
+    "absolute_error",
 )
 REGISTERED: tuple[Criterion, ...] = tuple(
     importlib.import_module(f"{__package__}.{module}").CRITERION for module in _MODULES

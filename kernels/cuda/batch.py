@@ -6,11 +6,12 @@ import cupy as cp
 import numpy as np
 
 from gputree.kernels.columns.histograms import histogram_size
-from gputree.kernels.cuda import count, layout, scratch
+from gputree.kernels.cuda import count, layout, medians, scratch
 from gputree.kernels.cuda.launch import Bound
 from gputree.kernels.cuda.layout import FIELDS, Queue, Sizes
 from gputree.kernels.cuda.tuning import TUNING
-from gputree.kernels.job import Job
+from gputree.kernels.finders.medians import WORDS, rooms_for
+from gputree.kernels.job import Job, has_medians
 from gputree.kernels.objectives.sums import sums_size
 from gputree.kernels.profiles import profile_of
 from gputree.kernels.scaling import scaling_size
@@ -58,6 +59,7 @@ class Batch:
 
         `check_budget` is given the bytes that are about to be taken.
         """
+        job = medians.with_records(job, n_entries)
         self.job, self.bound, self.profile = job, Bound(job), profile_of(job)
         self.n_entries, self.spare_bytes, self.check_budget = n_entries, spare_bytes, check_budget
         self.n_nodes, self.tree_weights = 0, cp.empty(n_trees)
@@ -67,9 +69,9 @@ class Batch:
         self.blocks = _counting_blocks(job)
         self.nothing = cp.empty(0, np.int64)
         self._buffers = [cp.empty(n_entries, np.int64) for _ in range(2)]
-        self._plan_search()
+        self._plan_search(n_entries // n_trees)
 
-    def _plan_search(self) -> None:
+    def _plan_search(self, most_rows: int) -> None:
         job, histogram_bytes = self.job, 8 * histogram_size(self.job)
         self.spills = histogram_bytes > TUNING.shared_histogram_bytes
         fitting = max(1, TUNING.pass_bytes // histogram_bytes)
@@ -79,8 +81,12 @@ class Batch:
             part(job, self.at_once).end for part in (scratch.fixed_part, scratch.growing_part)
         )
         self.shared_bytes = 8 * (fixed + (0 if self.spills else growing))
-        if self.spills:
-            self.warps = max(1, min(self.warps, self.spare_bytes // (8 * growing), self.n_entries))
+        own_bytes = 8 * growing * self.spills
+        if has_medians(job):
+            own_bytes += 8 * WORDS + 2 * min(most_rows, job.ordered.most)
+        if own_bytes:
+            self.warps = max(1, min(self.warps, self.spare_bytes // own_bytes, self.n_entries))
+        self.rooms = rooms_for(cp, job, most_rows, self.warps)
         self.spill = cp.zeros(self.warps * growing * self.spills, np.int64)
 
     def queue(self, nodes: Array, depth: int) -> Queue:

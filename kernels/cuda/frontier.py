@@ -6,13 +6,15 @@ import numpy as np
 from gputree.kernels import scaling
 from gputree.kernels.backend import Level, Subtree
 from gputree.kernels.columns.histograms import histogram_size
-from gputree.kernels.cuda import count, count_fine, describe, partition, roots, search
+from gputree.kernels.cuda import count, count_fine, describe, medians, partition, roots, search
 from gputree.kernels.cuda.batch import Batch, node_bytes
 from gputree.kernels.cuda.launch import Bound
 from gputree.kernels.cuda.layout import FIELDS, Queue
+from gputree.kernels.cuda.scratch import sorting_words
 from gputree.kernels.cuda.tuning import TUNING
 from gputree.kernels.cuda.warp import WARP
 from gputree.kernels.finders.candidates import SPLIT_FIELDS, Splits
+from gputree.kernels.job import has_medians
 from gputree.kernels.node import KEY, START, STOP, TREE, Totals
 from gputree.kernels.objectives.sums import sums_size
 from gputree.kernels.profiles import GENERAL, profile_of
@@ -64,6 +66,8 @@ class CudaFrontier:
             describe.measure(*by_tile, self._n_tiles)
             describe.choose_scalings.each(n, batch.bound, bound, n)
         describe.add_up(*by_tile, self._n_tiles)
+        if has_medians(job):
+            medians.order(batch.bound, self._queue, batch.sizes, bound, n, self._n_tiles)
         describe.record.each(n, batch.bound, self._queue, bound, n, self._depth, self._out)
         self._totals = bound
         return totals
@@ -129,13 +133,14 @@ class CudaFrontier:
         """Of the first `n` nodes or, if they have `sorted_rows`, of those listed as unsorted."""
         batch, job = self._batch, self._batch.job
         n_parts = min(job.rules.max_features, TUNING.search_tasks // n)
+        sorted_words = sorting_words(job) * sorted_rows
         if sorted_rows:
-            n_parts = min(n_parts, batch.spare_bytes // (32 * sorted_rows))
+            n_parts = min(n_parts, batch.spare_bytes // (8 * sorted_words))
         n_parts = max(1, min(n_parts, batch.spare_bytes // (n * (24 + 4 * job.bins.set_words))))
-        batch.check_budget(32 * sorted_rows * n_parts)
+        batch.check_budget(8 * sorted_words * n_parts)
         parts = self._empty_splits(n * n_parts) if n_parts > 1 else chosen
-        sorting = cp.empty(4 * sorted_rows * n_parts, np.int64)
-        memory = Bound(search.Memory(batch.at_once, sorting, batch.spill))
+        sorting = cp.empty(sorted_words * n_parts, np.int64)
+        memory = Bound(search.Memory(batch.at_once, sorting, batch.spill, batch.rooms))
         cursors = cp.zeros(search.N_CURSORS, np.int64)
         profile = profile_of(job, GENERAL) if sorted_rows else batch.profile
         registers = TUNING.general_registers

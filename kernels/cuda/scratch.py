@@ -3,15 +3,16 @@
 The part that grows with the channels is in shared memory too, or else *spills* to global memory.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gputree.kernels.columns.histograms import histogram_size
-from gputree.kernels.jit.cuda import pointer_to
+from gputree.kernels.finders.medians import SORTING_WORDS, WORDS, Room
+from gputree.kernels.jit.cuda import cuda, pointer_to
 from gputree.kernels.jit.pointers import at
-from gputree.kernels.jit.portable import on_cuda
-from gputree.kernels.job import CELLS, SMALL, Job
+from gputree.kernels.jit.portable import by_objective, for_medians, on_cuda
+from gputree.kernels.job import CELLS, SMALL, Job, has_medians
 from gputree.kernels.table import Array
 from gputree.kernels.work import GRID_FIELDS, Work
 
@@ -23,7 +24,7 @@ class Scratch(NamedTuple):
 
     at_once: int  # histograms in `Work.histograms`
     features: Array  # int32 (MOST_AT_ONCE)
-    sorting: Array  # int64 (4, the node's rows)
+    sorting: Array  # int64 (`sorting_words`, the node's rows)
 
 
 class Fixed(NamedTuple):
@@ -74,7 +75,27 @@ def growing_part(job: Job, at_once: int) -> Growing:
 
 
 @on_cuda
-def work_in(job: Job, at_once: int, fixed: Array, growing: Array, sorting: Array) -> Work:
+def sorting_words(job: Job) -> int:
+    """For each row that is sorted."""
+    return SORTING_WORDS if has_medians(job) else 4
+
+
+@on_cuda
+@by_objective
+def _own_room(job: Job, rooms: Any) -> Any:
+    return rooms
+
+
+@for_medians(_own_room)
+def _own_room_for_medians(job: Job, rooms: Room) -> Room:
+    warp = np.int64(cuda.blockIdx.x)
+    return Room(at(rooms.words, warp * WORDS), at(rooms.cells, warp * rooms.n_cells), rooms.n_cells)
+
+
+@on_cuda
+def work_in(
+    job: Job, at_once: int, fixed: Array, growing: Array, sorting: Array, rooms: Any
+) -> Work:
     first, second = fixed_part(job, at_once), growing_part(job, at_once)
     n_values = CELLS if _has_values(job) else 0
     return Work(
@@ -89,5 +110,6 @@ def work_in(job: Job, at_once: int, fixed: Array, growing: Array, sorting: Array
         present=pointer_to(at(growing, second.present), np.int32),
         factors=pointer_to(at(growing, second.factors), np.float64),
         carry=at(growing, second.carry),
+        medians=_own_room(job, rooms),
         own=Scratch(at_once, pointer_to(at(fixed, first.features), np.int32), sorting),
     )

@@ -5,7 +5,7 @@ the parts. Nodes that need a sort are listed, and searched by further launches.
 """
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from gputree.kernels.cuda import count_fine, sorting, warp_histograms  # noqa: F
 from gputree.kernels.cuda.count import stored_of
 from gputree.kernels.cuda.launch import Kernel
 from gputree.kernels.cuda.layout import STORED, Queue, fields_of
-from gputree.kernels.cuda.scratch import fixed_part, growing_part, work_in
+from gputree.kernels.cuda.scratch import fixed_part, growing_part, sorting_words, work_in
 from gputree.kernels.cuda.warp import WARP, of_lane
 from gputree.kernels.finders.candidates import NO_SCORE, Splits, best_of, no_split, write_split
 from gputree.kernels.jit.cache import variant
@@ -45,8 +45,9 @@ class Memory(NamedTuple):
     """What the warps share out among themselves."""
 
     at_once: int  # see `Scratch`
-    sorting: Array  # int64 (parts, 4, their rows)
+    sorting: Array  # int64 (parts, `sorting_words`, their rows)
     spill: Array  # int64 (warps, `growing_part`), where that outgrows shared memory
+    rooms: Any  # each warp's `Work.medians`
 
 
 @for_cuda(search.is_cancelled)
@@ -99,7 +100,8 @@ def _do_task(
         return
     n, totals = fields[STOP] - fields[START], totals_of(job, all_totals, index)
     rows_before = tasks.unsorted[2 * place + 1] * tasks.n_parts + part * n if sorts else 0
-    work = work_in(job, memory.at_once, fixed, growing, at(memory.sorting, 4 * rows_before))
+    to_sort = at(memory.sorting, sorting_words(job) * rows_before)
+    work = work_in(job, memory.at_once, fixed, growing, to_sort, memory.rooms)
     stored = stored_of(job, all_stored, fields[STORED])
     n_stored = job.rules.max_features if fields[STORED] >= 0 else 0
     opened = node.open_node(job, work, fields, queue.entries, totals, sorts, stored, n_stored)
@@ -114,6 +116,8 @@ def _do_task(
         first = job.rules.max_features
     if split.score == NO_SCORE and (sorts or not node.skips_bins(job, n)):
         split = search.search(job, opened, work, first, stop, groups)
+    if tasks.chooses:
+        node.cut_band(job, opened, work, split, groups)
     team.sync()
 
     if team.lane() == 0 and not tasks.chooses:

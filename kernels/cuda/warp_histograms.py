@@ -82,7 +82,9 @@ def _rank(job: Job, node: Node, work: Work, index: int, feature: int) -> int:
             rank += of_lane(code, other) < code
     leads = code < MISSING and equal & ((1 << team.lane()) - 1) == 0
     if live:
-        histograms.deposit(job, node, entry, work.histograms, MISSING if code == MISSING else rank)
+        cell = MISSING if code == MISSING else rank
+        histograms.deposit(job, node, entry, work.histograms, cell)
+        histograms.note_rank(job, work, team.lane(), cell)
     if leads:
         work.rows[rank], work.seen[rank] = entry & ROW, 1
     team.sync()

@@ -16,7 +16,7 @@ from gputree.kernels.finders.candidates import NO_SCORE, REFUSED
 from gputree.kernels.floats import mul
 from gputree.kernels.jit.hints import choose
 from gputree.kernels.jit.pointers import at
-from gputree.kernels.jit.portable import portable, portable_call
+from gputree.kernels.jit.portable import by_objective, portable, portable_call
 from gputree.kernels.job import CELLS, MISSING, Job
 from gputree.kernels.table import Array
 from gputree.kernels.work import Histogram, Node, Work
@@ -25,7 +25,7 @@ BARRED = CELLS
 
 
 @portable
-def _allowed(node: Node, min_leaf: int, left_weight: int, left_rows: int) -> bool:
+def allowed(node: Node, min_leaf: int, left_weight: int, left_rows: int) -> bool:
     if min(left_weight, node.weight - left_weight) < node.min_weight:
         return False
     return min_leaf == 1 or min(left_rows, node.n - left_rows) >= min_leaf
@@ -55,7 +55,7 @@ def _scan_pairs(
         rows = 0
         if min_leaf > 1:
             rows, rows_before = team.running_sum(rows_before, cell[width - 1], False)
-        if j < count and listed < BARRED and _allowed(node, min_leaf, weight, rows):
+        if j < count and listed < BARRED and allowed(node, min_leaf, weight, rows):
             on_left, on_right = np.float64(weight), np.float64(node.weight - weight)
             score = contrast(left, whole - left, on_left, on_right) / mul(on_left, on_right)
             position = choose(score > best, j, position)
@@ -88,7 +88,7 @@ def _scan_channels(
         rows = 0
         if min_leaf > 1:
             rows, rows_before = team.running_sum(rows_before, cell[width - 1], False)
-        valid = j < count and listed < BARRED and _allowed(node, min_leaf, weight, rows)
+        valid = j < count and listed < BARRED and allowed(node, min_leaf, weight, rows)
         boundary = Boundary(cell, weight, node.weight - weight, valid)
         score = registry.score(job.rules.criterion, (job, node, work, boundary))
         better = valid & (score > best)
@@ -97,17 +97,22 @@ def _scan_channels(
 
 
 @portable
+@by_objective
 def scan(
     job: Job,
     node: Node,
     work: Work,
     feature: int,
-    sums: Array,
+    histogram: Histogram,
     cells: Array,
     count: int,
     gap_first: bool,
 ) -> tuple[float, int]:
-    """The best score and its position in `cells`; the first, where scores tie."""
+    """The best score and its position in `cells`; the first, where scores tie.
+
+    One more cell is listed after the `count` that are scanned.
+    """
+    sums = histogram.sums
     if monotone.is_constrained(job, feature):
         monotone.bar(job, node, feature, sums, cells, count, gap_first)
     if node.paired:
@@ -131,7 +136,7 @@ def scan_in_order(
     best, position, missing_left = NO_SCORE, 0, 0
     for side in range(1 + histogram.has_gap):
         count = histogram.count + histogram.has_gap - 1 - side
-        score, last = scan(job, node, work, feature, histogram.sums, work.cells, count, side > 0)
+        score, last = scan(job, node, work, feature, histogram, work.cells, count, side > 0)
         if score > best:
             best, position, missing_left = score, last, side
     return best, position, missing_left

@@ -12,7 +12,7 @@ from gputree.kernels.finders.candidates import Candidate, offer
 from gputree.kernels.finders.scan import BARRED, scan
 from gputree.kernels.floats import mul
 from gputree.kernels.jit.pointers import at
-from gputree.kernels.jit.portable import portable, portable_call
+from gputree.kernels.jit.portable import by_objective, portable, portable_call
 from gputree.kernels.job import MISSING, Job
 from gputree.kernels.table import Array
 from gputree.kernels.work import Histogram, Node, Work
@@ -44,19 +44,29 @@ def _leader(job: Job, node: Node, work: Work, turn: int) -> int:
 
 
 @portable
+@by_objective
+def value_groups(
+    job: Job, node: Node, work: Work, sums: Array, count: int, feature: int, leader: int
+) -> None:
+    """Fill `work.values` with the leader's mean in each listed cell."""
+    for j in range(team.lane(), count, team.lanes()):
+        cell = at(sums, work.cells[j] * job.channels.width)
+        work.values[j] = cell[leader] / cell_weight(job, node, work, cell)
+
+
+@portable
 def _arrange(
     job: Job, node: Node, work: Work, sums: Array, count: int, feature: int, leader: int
 ) -> None:
     """Sort `work.cells` into `work.arranged`: by the leader's mean, or at random with one cut."""
     key = rng.derive(node.key, rng.FEATURES + feature)
     team.sync()
-    for j in range(team.lane(), count, team.lanes()):
-        if job.rules.random:
+    if job.rules.random:
+        for j in range(team.lane(), count, team.lanes()):
             group = _group(job, node, work, feature, np.int64(work.cells[j]))
             work.values[j] = rng.uniform(rng.derive(key, group))
-        else:
-            cell = at(sums, work.cells[j] * job.channels.width)
-            work.values[j] = cell[leader] / cell_weight(job, node, work, cell)
+    else:
+        value_groups(job, node, work, sums, count, feature, leader)
     team.sync()
     only = np.int64(mul(rng.uniform(key), np.float64(count - 1)))
     for j in range(team.lane(), count, team.lanes()):
@@ -131,7 +141,7 @@ def find(
             continue
         previous = leader
         _arrange(job, node, work, sums, count, feature, np.int64(leader))
-        score, last = scan(job, node, work, feature, sums, work.arranged, count, False)
+        score, last = scan(job, node, work, feature, histogram, work.arranged, count - 1, False)
         if score - penalty > best.split.score:
             missing_left = _write_set(job, node, work, sums, count, feature, last, out_set)
             link = routing.make_link(feature, 1, np.int64(missing_left))

@@ -14,11 +14,47 @@ from gputree.kernels.finders.candidates import NO_SCORE, REFUSED, Candidate, off
 from gputree.kernels.finders.scan import BARRED, scan
 from gputree.kernels.finders.sets import penalty_of_order
 from gputree.kernels.floats import from_ordinal
-from gputree.kernels.jit.portable import portable_call
+from gputree.kernels.jit.portable import by_objective, portable, portable_call
 from gputree.kernels.job import MISSING, Job
-from gputree.kernels.work import Node, Work
+from gputree.kernels.table import Array
+from gputree.kernels.work import Histogram, Node, Work
 
 PAGE = MISSING
+
+
+@portable
+@by_objective
+def scan_sorted(
+    job: Job,
+    node: Node,
+    work: Work,
+    feature: int,
+    ordinals: Array,
+    entries: Array,
+    known: int,
+    gap_first: bool,
+) -> tuple[float, int]:
+    """The best score, and the last row on its left. The rows from `known` on have no value."""
+    found, last = NO_SCORE, 0
+    passed, passed_stop = known, node.n if gap_first else known
+    for first in range(0, known, PAGE):
+        count = min(PAGE, known - first)
+        for j in range(team.lane(), count + passed_stop - passed, team.lanes()):
+            i, cell = (first + j, j) if j < count else (passed + j - count, MISSING)
+            histograms.deposit(job, node, entries[i], work.histograms, cell)
+            if j < count:
+                tied = i + 1 < known and ordinals[i] == ordinals[i + 1]
+                work.cells[j] = j + (BARRED if tied else 0)
+        if team.lane() == 0:
+            work.cells[count] = MISSING
+        team.sync()
+        page = Histogram(work.histograms, count, True, False, False)
+        score, position = scan(job, node, work, feature, page, work.cells, count, True)
+        if score > found:
+            found, last = score, first + position
+        passed, passed_stop = first, first + count
+        histograms.clear(job, node, work, work.histograms, count + (passed_stop == known))
+    return found, last
 
 
 @portable_call
@@ -35,25 +71,9 @@ def find(job: Job, node: Node, work: Work, feature: int, best: Candidate) -> Can
     known = team.total(known)
     found, last, missing_left = NO_SCORE, 0, 0
     for side in range(2 if known < node.n else 1):
-        passed, passed_stop = known, node.n if side else known
-        for first in range(0, known, PAGE):
-            count = min(PAGE, known - first)
-            for j in range(team.lane(), count + passed_stop - passed, team.lanes()):
-                i, cell = (first + j, j) if j < count else (passed + j - count, MISSING)
-                histograms.deposit(job, node, entries[i], work.histograms, cell)
-                if j < count:
-                    tied = i + 1 < known and ordinals[i] == ordinals[i + 1]
-                    work.cells[j] = j + (BARRED if tied else 0)
-            if team.lane() == 0:
-                work.cells[count] = MISSING
-            team.sync()
-            score, position = scan(
-                job, node, work, feature, work.histograms, work.cells, count, True
-            )
-            if score > found:
-                found, last, missing_left = score, first + position, side
-            passed, passed_stop = first, first + count
-            histograms.clear(job, node, work, work.histograms, count + (passed_stop == known))
+        score, position = scan_sorted(job, node, work, feature, ordinals, entries, known, side > 0)
+        if score > found:
+            found, last, missing_left = score, position, side
     found -= penalty_of_order(job, node, feature)
     if not found > best.split.score:
         return best

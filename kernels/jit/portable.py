@@ -22,6 +22,7 @@ cpu_versions: list[tuple[Any, Any, bool]] = []
 cuda_versions: list[tuple[Any, Any]] = []
 _cpu_bodies: dict[Any, Any] = {}
 _sparse_bodies: dict[tuple[Any, str], Any] = {}
+_median_bodies: dict[Any, Any] = {}
 
 
 def for_cpu(name: Any, inline: bool = True) -> Callable[[Function], Function]:
@@ -85,6 +86,19 @@ def for_sparse(name: Any, cuda: bool = True) -> Callable[[Function], Function]:
     return decorate
 
 
+def for_medians(name: Any) -> Callable[[Function], Function]:
+    """Give the function `name` this body where its first argument is a job with `Job.ordered`.
+
+    `name` is declared `by_objective`.
+    """
+
+    def decorate(body: Function) -> Function:
+        _median_bodies[name] = body
+        return body
+
+    return decorate
+
+
 def _is_sparse(record: Any) -> bool:
     """Of a value or its Numba type. A job starts with its bins, and they with the raw table."""
     kind = getattr(record, "instance_class", type(record))
@@ -92,6 +106,8 @@ def _is_sparse(record: Any) -> bool:
 
 
 def body_for(name: Any, usual: Any, backend: str, arguments: Sequence[Any]) -> Any:
+    if name in _median_bodies and len(arguments[0][-1]):
+        return _median_bodies[name]
     other = _sparse_bodies.get((name, backend))
     return other if other and _is_sparse(arguments[0]) else usual
 
@@ -104,6 +120,11 @@ def by_layout(function: Function) -> Function:
         return body_for(uncompiled, function, "cpu", arguments)(*arguments)
 
     return uncompiled if UNCOMPILED else function
+
+
+def by_objective(function: Function) -> Function:
+    """Declare that a function has another body, `for_medians`."""
+    return by_layout(function)
 
 
 def per_backend(signature: Function) -> Function:

@@ -1,1 +1,1 @@
-"""What rows add to a node's channels, and what a leaf keeps of them: for classes or for means."""
+"""What rows add to a node's channels, and what a leaf keeps: classes, means or medians."""

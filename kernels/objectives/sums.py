@@ -5,8 +5,8 @@ import numpy as np
 from gputree.kernels import team
 from gputree.kernels.criteria import registry
 from gputree.kernels.floats import mul
-from gputree.kernels.jit.portable import portable
-from gputree.kernels.job import ROW, Channels, Job
+from gputree.kernels.jit.portable import by_objective, portable
+from gputree.kernels.job import ROW, SERIES_FIELDS, Channels, Job, has_medians
 from gputree.kernels.objectives import classes, means
 from gputree.kernels.scaling import CONSTANT, real_weight, row_weight, scale_of, scaled_target
 from gputree.kernels.table import Array
@@ -22,7 +22,8 @@ def channels_for(n_outputs: int, n_classes: int, fractional: bool, min_leaf: int
 
 @portable
 def sums_size(job: Job) -> int:
-    return 2 * job.channels.n_values + 1 if job.targets.regression else job.channels.n_values
+    n_values, each = job.channels.n_values, 1 + SERIES_FIELDS if has_medians(job) else 2
+    return each * n_values + 1 if job.targets.regression else n_values
 
 
 @portable
@@ -41,6 +42,7 @@ def term(job: Job, weights: Array, scaling: Array, entry: int, which: int) -> tu
 
 
 @portable
+@by_objective
 def add_up(job: Job, entries: Array, n: int, weights: Array, scaling: Array, sums: Array) -> None:
     """Add some of a node's entries to its sums."""
     if job.targets.regression:
@@ -50,6 +52,7 @@ def add_up(job: Job, entries: Array, n: int, weights: Array, scaling: Array, sum
 
 
 @portable
+@by_objective
 def record(job: Job, scaling: Array, sums: Array, out: Nodes, index: int) -> None:
     """Write what the model keeps of a node's sums."""
     if job.targets.regression:
@@ -71,6 +74,7 @@ def real_total(job: Job, scaling: Array, sums: Array) -> float:
 
 
 @portable
+@by_objective
 def impurity(job: Job, scaling: Array, sums: Array) -> float:
     targets = job.targets
     if targets.regression:
@@ -117,6 +121,14 @@ def list_present(job: Job, work: Work, scaling: Array, sums: Array) -> int:
 
 
 @portable
+@by_objective
+def is_sampled(job: Job, n: int) -> bool:
+    """Whether a node of so many rows only estimates its splits' scores."""
+    return False
+
+
+@portable
+@by_objective
 def perfect_gain(
     job: Job, work: Work, scaling: Array, sums: Array, n_present: int, paired: bool
 ) -> float:

@@ -130,7 +130,7 @@ def test_a_value_that_no_table_would_suit_is_scikit_learn_s_error(estimator):
 @pytest.mark.parametrize(
     ("estimator", "target", "message"),
     [
-        (gt.DecisionTreeRegressor(criterion="absolute_error"), y, "not supported yet"),
+        (gt.DecisionTreeRegressor(criterion="mae"), y, "'absolute_error'"),
         (gt.DecisionTreeRegressor(monotonic_cst=[1, 0]), np.c_[y, y], "needs one output"),
         (gt.DecisionTreeClassifier(monotonic_cst=[1, 0]), [*"aabbcc"], "or two classes"),
         (gt.DecisionTreeRegressor(monotonic_cst=[1, 0], categorical_features=[0]), y, "no order"),
