@@ -11,6 +11,7 @@ import numpy as np
 
 from gputree.kernels import routing
 from gputree.kernels.cpu.threads import Threads
+from gputree.kernels.criteria.registry import CRITERIA
 from gputree.kernels.jit.cpu import kernel
 from gputree.kernels.table import MAX_CLASSES, MAX_FEATURES, MAX_GROUPS, MAX_ROWS
 from gputree.model.class_lists import ClassLists
@@ -187,6 +188,8 @@ def pack_nodes(forest: Forest) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         "n_outputs": forest.n_outputs,
         "integer_stats": table.dtype.kind == "i",
     }
+    if CRITERIA[forest.criterion].medians:
+        header["medians"] = True
     packed = {} if (table[:_RUN, :whole] % 1).any() else _pack(forest, table, whole)
     return header, arrays | (packed or _pack(forest, table, 0))
 

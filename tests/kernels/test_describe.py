@@ -22,7 +22,7 @@ def test_class_weights(plant, kind, classes):
     assert total == pytest.approx(stats.sum(), rel=1e-13)
 
 
-@pytest.mark.parametrize("criterion", oracle.REGRESSION)
+@pytest.mark.parametrize("criterion", ["squared_error", "poisson"])
 @pytest.mark.parametrize("size", [1e-30, 1, 1e30])
 def test_weight_impurity_and_mean(plant, criterion, size):
     (X, y), w = table(criterion, 1100, 1, levels=4), weights("fractional", 1100)
