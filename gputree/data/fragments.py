@@ -1,6 +1,6 @@
 """The rows of an Arrow dataset's files, read no further ahead than they are asked for.
 
-Arrow's scanner decodes Parquet and CSV as fast as it can, whatever its read-ahead is set to, and
+Arrow's scanner decodes as fast as it can, whatever its read-ahead is set to, and
 holds hundreds of megabytes for a slow consumer. The files' own readers do not.
 """
 
@@ -30,8 +30,9 @@ def read_pieces(dataset: ds.Dataset, names: list[str], n_rows: int) -> Iterator[
     for fragment in fragments:
         constants = ds.get_partition_keys(fragment.partition_expression)
         for piece in _read(fragment, dataset.schema, schema.names, n_rows):
-            table = _conformed(piece, schema, constants)
-            yield table if condition is None else table.filter(condition).select(names)
+            piece = _conformed(piece, schema, constants)
+            yield piece if condition is None else piece.filter(condition).select(names)
+            del piece  # before the next is read
 
 
 def _read(
@@ -42,6 +43,8 @@ def _read(
         return _read_parquet(fragment, names, n_rows)
     if isinstance(form, ds.CsvFileFormat) and fragment.filesystem is not None:
         return _read_csv(fragment, schema, names, n_rows)
+    if isinstance(form, ds.IpcFileFormat):
+        return _read_arrow(fragment, n_rows)
     return fragment.to_batches(
         schema, names, batch_size=n_rows, batch_readahead=0, use_threads=False
     )
@@ -84,7 +87,18 @@ def _read_csv(
     convert.include_columns = [name for name in stored if name in names] or stored[:1]
     with fragment.filesystem.open_input_stream(fragment.path) as source:
         for block in pa.csv.open_csv(source, options.read_options, form.parse_options, convert):
-            yield from (block.slice(start, n_rows) for start in range(0, len(block), n_rows))
+            yield from _slices(block, n_rows)
+
+
+def _read_arrow(fragment: ds.FileFragment, n_rows: int) -> Iterator[pa.RecordBatch]:
+    with fragment.open() as source:
+        file = pa.ipc.open_file(source)
+        for block in range(file.num_record_batches):
+            yield from _slices(file.get_batch(block), n_rows)
+
+
+def _slices(block: pa.RecordBatch, n_rows: int) -> Iterator[pa.RecordBatch]:
+    return (block.slice(start, n_rows) for start in range(0, len(block), n_rows))
 
 
 def _conformed(piece: pa.RecordBatch, schema: pa.Schema, constants: dict) -> pa.Table:
