@@ -50,7 +50,7 @@ def open_container(X: Any, as_numbers: bool = False) -> Container:
         X = as_array(X, "X")
     if X.dtype.names and X.ndim == 1:
         return _from_columns({name: X[name] for name in X.dtype.names})
-    _check_shape(X.shape)
+    check_table_shape(X.shape)
     if isinstance(X, np.ma.MaskedArray) and X.dtype.kind in "biuf":
         X = np.ma.filled(X.astype(np.result_type(X.dtype, np.float32)), np.nan)
     matrix = readable(X) if X.dtype.kind in "biufc" else None
@@ -162,7 +162,7 @@ def as_vector(value: Any, name: str) -> Vector:
     return as_array(value, name)
 
 
-def _check_shape(shape: tuple[int, ...]) -> None:
+def check_table_shape(shape: tuple[int, ...]) -> None:
     if len(shape) != 2:
         raise ValueError(
             f"X must be a table of rows and columns, but its shape is {shape}. Reshape your data "
@@ -193,7 +193,7 @@ def _names(labels: list[Any]) -> tuple[str, ...] | None:
 
 def _from_frame(frame: nw.DataFrame, as_numbers: bool) -> Container:
     shape, labels = frame.shape, frame.columns
-    _check_shape(shape)
+    check_table_shape(shape)
     names = _names(labels)
     matrix, letters = read_numbers(frame, as_numbers) or (None, None)
     matrix = None if matrix is None else readable(matrix)
@@ -209,11 +209,11 @@ def _from_columns(named: Mapping[Any, Any]) -> Container:
                 f"Column {name!r} has shape {vector.shape}, but the columns of X must be "
                 "sequences of one length."
             )
-    _check_shape((shape[0], len(vectors)))
+    check_table_shape((shape[0], len(vectors)))
     return Container(shape[0], len(vectors), _names(list(named)), vectors.__getitem__)
 
 
 def _from_sparse(X: Any) -> Container:
-    _check_shape(X.shape)
+    check_table_shape(X.shape)
     matrix = readable(ordered_rows(X if sparse.issparse(X) else X.get()))
     return Container(X.shape[0], X.shape[1], None, lambda f: dense_column(matrix, f), matrix, False)

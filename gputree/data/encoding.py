@@ -1,7 +1,10 @@
 """A container as the kernels' table: learning the schema at fit, and obeying it afterwards."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import groupby
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -9,12 +12,15 @@ import numpy as np
 from gputree.backends import array_module
 from gputree.data.cells import Cells, Coded, read_cells, read_coded
 from gputree.data.containers import Container, align
-from gputree.data.levels import Evidence, encode_left_out, encode_levels, learn_levels
+from gputree.data.evidence import Evidence
+from gputree.data.levels import encode_left_out, encode_levels, learn_levels
 from gputree.data.ordering import encode_ordered, find_kind, put_in_order
 from gputree.data.precision import (
     blocks_by_first_feature,
     blurred_by_float32,
-    warn_of_rounded_integers,
+    rounded_integers,
+    sample_step,
+    warn_of_rounded,
 )
 from gputree.data.schema import BOOLEAN, CATEGORY, NUMBER, Column, Schema
 from gputree.data.values import BLANK, TEXT
@@ -31,45 +37,59 @@ def learn_table(
     """The schema of the training rows, and those rows as it reads them."""
     n_features, names = container.n_features, container.names
     rule = categorical_features if isinstance(categorical_features, str) else None
-    listed = set() if rule else _listed(categorical_features, container)
+    listed = set() if rule else listed_features(categorical_features, container)
     evidence = Evidence(targets, tuple(map(len, classes)), weights)
-    typed, data = _flags(container), {}
+    typed, data = flag_columns(container), {}
     for feature in sorted(listed.union(container.outside_matrix())):
         name = names[feature] if names else None
-        with _blaming(name, feature):
+        with blaming(name, feature):
             vector = container.vector(feature)
             cells = read_coded(vector) if feature in listed else read_cells(vector)
-            kind = CATEGORY if feature in listed else _choose_kind(cells, rule)
+            kind = CATEGORY if feature in listed else choose_kind(cells, rule)
             if isinstance(cells, Coded) and kind == CATEGORY:
                 typed[feature], data[feature] = learn_levels(name, cells, evidence)
             else:
                 kind, data[feature], zone = put_in_order(cells, kind)
                 if kind not in (NUMBER, BLANK):
                     typed[feature] = Column(name, kind, zone=zone)
-    table = _assemble(container, data)
-    warn_of_rounded_integers(table, names)
-    runs, blurred = _dtype_runs(container, table, data), blurred_by_float32(table)
-    if container.letters is not None:  # integers that the matrix holds as floats are not blurred
-        blurred = tuple(f for f in blurred if f in data or container.letters[f] == "d")
-    origin = runs, container.is_frame, blurred
-    return Schema(n_features, names, dict(sorted(typed.items())), classes, *origin), table
+    table = assemble(container, data)
+    warn_of_rounded(rounded_integers(table), names)
+    origin = dtype_runs(container, table, data), container.is_frame
+    schema = Schema(n_features, names, dict(sorted(typed.items())), classes, *origin)
+    return with_blurred(schema, table, sample_step(container.n_rows)), table
 
 
-def encode_table(container: Container, schema: Schema, model: str) -> Table:
-    """The rows as `model`, which has this schema, reads them."""
+def with_blurred(schema: Schema, table: Table, step: int) -> Schema:
+    """Levels, and integers that a matrix holds as floats, are not blurred."""
+    if not (found := blurred_by_float32(table, step)):
+        return schema
+    dtypes, levels = schema.dtypes, schema.categorical
+    return replace(
+        schema, blurred=tuple(f for f in found if dtypes[f] == np.float64 and f not in levels)
+    )
+
+
+def encode_table(
+    container: Container,
+    schema: Schema,
+    model: str,
+    first_row: int = 0,
+    encode: Callable[[Coded, Column, int], Array] = encode_levels,
+) -> Table:
+    """The rows as `model`, which has this schema, reads them. `encode` is for categories."""
     container = align(container, schema, model)
     outside, data = container.outside_matrix(), {}
     if not outside and schema.is_numeric:
         return Table((container.matrix,))
     for feature in sorted({*outside, *schema.categorical, *schema.timed}):
         column = schema.column(feature)
-        with _blaming(column.name, feature):
+        with blaming(column.name, feature):
             vector = container.vector(feature)
             if column.kind == CATEGORY:
-                data[feature] = encode_levels(read_coded(vector), column, feature)
+                data[feature] = encode(read_coded(vector), column, feature)
             else:
-                data[feature] = encode_ordered(read_cells(vector), column.kind)
-    return _assemble(container, data)
+                data[feature] = encode_ordered(read_cells(vector), column.kind, first_row)
+    return assemble(container, data)
 
 
 def without_own_targets(
@@ -85,7 +105,7 @@ def without_own_targets(
     return Table(tuple(blocks))
 
 
-def _flags(container: Container) -> dict[int, Column]:
+def flag_columns(container: Container) -> dict[int, Column]:
     """The matrix's boolean columns."""
     matrix, names = container.matrix, container.names
     if container.letters is not None:
@@ -96,14 +116,23 @@ def _flags(container: Container) -> dict[int, Column]:
     return {}
 
 
-def _dtype_runs(
+def dtype_runs(
     container: Container, table: Table, data: dict[int, Array]
 ) -> tuple[tuple[int, str], ...]:
     """Of the columns as they came, though a frame's matrix holds them all in one dtype."""
     if container.letters is None:
-        return tuple((block.shape[1], block.dtype.name) for block in table.blocks)
+        by_dtype = groupby(table.blocks, attrgetter("dtype"))
+        return tuple((sum(b.shape[1] for b in blocks), dtype.name) for dtype, blocks in by_dtype)
     letters = container.letters.copy()
+    if (flags := letters == "?").any():  # with gaps they count as floats, as when read alone
+        held = container.matrix[:, flags[letters != ""]]  # type: ignore[index]
+        letters[flags] = np.where((held != held).any(0), "f", "?")
     letters[list(data)] = [column.dtype.char for column in data.values()]
+    return runs_of_letters(letters)
+
+
+def runs_of_letters(letters: np.ndarray) -> tuple[tuple[int, str], ...]:
+    """`Schema.dtype_runs`, from NumPy's letter for each feature's dtype."""
     starts = np.flatnonzero(np.r_[True, letters[1:] != letters[:-1]])
     names = {letter: np.dtype(letter).name for letter in np.unique(letters).tolist()}
     counts = np.diff(starts, append=len(letters)).tolist()
@@ -111,7 +140,7 @@ def _dtype_runs(
 
 
 @contextlib.contextmanager
-def _blaming(name: str | None, feature: int) -> Iterator[None]:
+def blaming(name: str | None, feature: int) -> Iterator[None]:
     try:
         yield
     except (TypeError, ValueError) as error:
@@ -119,7 +148,7 @@ def _blaming(name: str | None, feature: int) -> Iterator[None]:
         raise kind(f"Column {name or feature!r} of X: {str(error).rstrip('.')}.") from error
 
 
-def _listed(given: Any, container: Container) -> set[int]:
+def listed_features(given: Any, container: Container) -> set[int]:
     """The features that a mask, positions or names pick."""
     picks = [] if given is None else np.asarray(given, object).tolist()
     if picks and all(isinstance(pick, (bool, np.bool_)) for pick in picks):
@@ -142,7 +171,7 @@ def _listed(given: Any, container: Container) -> set[int]:
     return {places[pick] if isinstance(pick, str) else int(pick) for pick in picks}
 
 
-def _choose_kind(cells: Cells, rule: str | None) -> str:
+def choose_kind(cells: Cells, rule: str | None) -> str:
     """Of a column that is not listed. Text that may not be categorical has to spell numbers."""
     if not isinstance(cells, Coded):
         return cells.kind
@@ -153,7 +182,7 @@ def _choose_kind(cells: Cells, rule: str | None) -> str:
     return kind
 
 
-def _assemble(container: Container, data: dict[int, Array]) -> Table:
+def assemble(container: Container, data: dict[int, Array]) -> Table:
     """The columns in `data`, and between them whatever the container's matrix holds."""
     matrix, letters, blocks = container.matrix, container.letters, []
     start = lacking = 0

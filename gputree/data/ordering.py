@@ -47,6 +47,8 @@ def put_in_order(cells: Cells, expected: str = NUMBER, first_row: int = 0) -> Or
                 return Ordered(NUMBER, _numbers(values).take(cells.codes))
         values = _read_texts(values, cells, expected, first_row)
         kind = kind_of(set(map(type, values)))
+    if kind == BOOLEAN:  # as a frame gives booleans with gaps
+        return Ordered(kind, _numbers(values).astype(np.float32).take(cells.codes))
     if kind in (DATE, DURATION):
         origin = EPOCH if kind == DATE else dt.timedelta()
         values = [None if value is None else (value - origin) // MICROSECOND for value in values]

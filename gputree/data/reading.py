@@ -8,22 +8,20 @@ import dataclasses
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gputree.data.batches import Batch, Batches, with_only
-from gputree.data.cells import read_cells, read_coded
-from gputree.data.containers import Container, _check_shape, align, open_container
-from gputree.data.encoding import _assemble, _blaming
-from gputree.data.evidence import LevelTargets, Scale
+from gputree.data.cells import Coded, read_coded
+from gputree.data.containers import Container, align, check_table_shape, open_container
+from gputree.data.encoding import blaming, encode_table, runs_of_letters, with_blurred
+from gputree.data.evidence import Evidence, LevelTargets, Scale
 from gputree.data.grouping import StandIns
 from gputree.data.levels import check_levels, grouped, levels_of_rows
-from gputree.data.ordering import encode_ordered
-from gputree.data.outcomes import Outcomes, Rows, TargetReader
-from gputree.data.precision import blurred_by_float32
-from gputree.data.schema import CATEGORY, NUMBER, Column, Schema
+from gputree.data.outcomes import Outcomes, TargetReader
+from gputree.data.precision import warn_of_rounded
+from gputree.data.schema import BOOLEAN, CATEGORY, NUMBER, Column, Schema
 from gputree.data.sums import ONE, RunningTally, Tally
 from gputree.data.survey import Questions, Survey, survey_batch
 from gputree.data.targets import MissingTargets, check_same_classes, settle_classes
@@ -46,32 +44,25 @@ class Reading:
 
     def read(self, batch: Batch) -> tuple[Table, np.ndarray, np.ndarray | None]:
         """The table, the targets as (rows, outputs), and the weights with `class_weight`."""
-        container = self._open(batch)
-        rows = self._targets.read(batch, container.n_rows)
-        return self._encode(container, batch.first_row, None), rows.targets, rows.weights
+        table = self._encode(open_container(batch.X), batch.first_row, None)
+        rows = self._targets.read(batch, table.n_rows)
+        return table, rows.targets, rows.weights
 
     def left_out(self, batch: Batch) -> Table:
         """The table as `without_own_targets` gives it. It needs `out_of_bag=True`."""
-        container = self._open(batch)
-        return self._encode(container, batch.first_row, self._targets.read(batch, container.n_rows))
+        container = open_container(batch.X)
+        evidence = self._targets.read(batch, container.n_rows).evidence
+        return self._encode(container, batch.first_row, evidence)
 
-    def _open(self, batch: Batch) -> Container:
-        return align(open_container(batch.X), self.schema, "The model")
+    def _encode(self, container: Container, first_row: int, left_out: Evidence | None) -> Table:
+        # Levels are not checked again: one batch might warn or fail where the whole did not.
+        def encode(cells: Coded, column: Column, feature: int) -> np.ndarray:
+            levels = levels_of_rows(cells, column)
+            if left_out and column.explained_by_grouping:
+                levels = self._stand_ins[feature].of(levels, left_out)
+            return column.encoded.take(levels)
 
-    def _encode(self, container: Container, first_row: int, left_out: Rows | None) -> Table:
-        """Levels are not checked again: one batch might warn or fail where the whole did not."""
-        schema, data = self.schema, {}
-        for feature in sorted({*container.outside_matrix(), *schema.categorical, *schema.timed}):
-            column, vector = schema.column(feature), container.vector(feature)
-            with _blaming(column.name, feature):
-                if column.kind != CATEGORY:
-                    data[feature] = encode_ordered(read_cells(vector), column.kind, first_row)
-                    continue
-                levels = levels_of_rows(read_coded(vector), column)
-                if left_out and column.explained_by_grouping:
-                    levels = self._stand_ins[feature].of(levels, left_out.evidence)
-                data[feature] = column.encoded.take(levels)
-        table = _assemble(container, data)
+        table = encode_table(container, self.schema, "The model", first_row, encode)
         if table.float_type == self.float_type:
             return table
         return Table(tuple(block.astype(self.float_type, copy=False) for block in table.blocks))
@@ -90,7 +81,7 @@ def learn_reading(
 ) -> Reading:
     """`schema` is that of the trees that `warm_start` keeps. Text for `class_weight` balances."""
     n_rows = batches.n_rows
-    _check_shape((n_rows, getattr(batches, "n_features", 1)))
+    check_table_shape((n_rows, getattr(batches, "n_features", 1)))
     targets = TargetReader(classify, class_weight if classify else None)
     if isinstance(targets.class_weight, str):
         targets = _balanced(batches, balance_by_weight)
@@ -225,12 +216,15 @@ def _check_levels(survey: Survey, schema: Schema) -> None:
     for feature, column in schema.categorical.items():
         levels = survey.seen[feature].levels
         assert levels
-        with _blaming(column.name, feature):
+        with blaming(column.name, feature):
             check_levels(levels.as_cells(), column, feature)
 
 
 def _letters(survey: Survey, schema: Schema) -> np.ndarray:
     letters = survey.letters.copy()
+    for feature, seen in survey.seen.items():
+        if seen.kinds == {BOOLEAN} and not seen.is_settled and letters[feature] == "d":
+            letters[feature] = "f"  # only a batch of gaps was wider
     letters[list(schema.categorical)] = [c.encoded.dtype.char for c in schema.categorical.values()]
     return letters
 
@@ -238,10 +232,10 @@ def _letters(survey: Survey, schema: Schema) -> np.ndarray:
 def _completed(schema: Schema, survey: Survey, found: dict[int, LevelTargets]) -> Schema:
     typed = schema.typed | {f: grouped(schema.typed[f], sums) for f, sums in found.items()}
     letters = _letters(survey, schema)
-    runs = tuple((len(list(run)), np.dtype(k).name) for k, run in groupby(letters.tolist()))
-    blurred = tuple(f for f in blurred_by_float32(survey.sample()) if letters[f] == "d")
-    origin = runs, survey.is_frame, blurred
-    return Schema(schema.n_features, schema.names, typed, schema.classes, *origin)
+    warn_of_rounded([f for f in sorted(survey.rounded) if letters[f] != "d"], schema.names)
+    origin = runs_of_letters(letters), survey.is_frame
+    schema = Schema(schema.n_features, schema.names, typed, schema.classes, *origin)
+    return with_blurred(schema, survey.sample(), 1)
 
 
 def _level_targets(

@@ -12,12 +12,15 @@ import numpy as np
 from gputree.data.values import code_items
 
 _SHORT = 128  # cells; up to here a dict is quicker than starting a library's own machinery
+_SMALL_INTEGERS = (nw.Int8, nw.UInt8, nw.Int16, nw.UInt16)
 
 
 def series_numbers(series: nw.Series) -> np.ndarray:
     """A series of numbers or booleans as an array, with NaN for a null."""
     if not series.dtype.is_decimal() and series.dtype not in (nw.Int128, nw.UInt128):
         array = series.to_numpy()
+        if array.dtype == np.float64 and series.dtype in _SMALL_INTEGERS:  # Arrow's, with nulls
+            return array.astype(np.float32)
         if array.dtype.kind != "O":
             return array
     return series.cast(nw.Float64).to_numpy() if series.dtype != nw.Boolean else _gaps(series)

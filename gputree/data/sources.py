@@ -12,7 +12,7 @@ from scipy import sparse
 
 from gputree.backends import to_host
 from gputree.data.batches import Batch, Batches, R
-from gputree.data.containers import _check_shape, as_array, as_frame, as_vector, open_container
+from gputree.data.containers import as_array, as_frame, as_vector, check_table_shape, open_container
 from gputree.data.sparse_rows import ordered_rows
 from gputree.data.targets import split_outputs
 from gputree.data.weights import check_shape
@@ -102,7 +102,7 @@ def _native(value: Any) -> Any:
 def _measure(X: Any) -> tuple[int, int, int]:
     """The rows, the features, and a row's bytes."""
     if isinstance(X, np.ndarray) and X.ndim == 2:  # without the copy that some dtypes would need
-        _check_shape(X.shape)
+        check_table_shape(X.shape)
         return X.shape[0], X.shape[1], X.shape[1] * _bytes_of(X.dtype)
     n_rows, n_features, _, vector, *_ = open_container(_native(X))
     if sparse.issparse(X):

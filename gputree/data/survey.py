@@ -15,10 +15,17 @@ from scipy import sparse
 from gputree.backends import to_host
 from gputree.data.cells import Cells, Coded, read_cells, read_coded
 from gputree.data.containers import Container, Vector
-from gputree.data.encoding import _assemble, _blaming, _choose_kind, _dtype_runs, _flags, _listed
+from gputree.data.encoding import (
+    assemble,
+    blaming,
+    choose_kind,
+    dtype_runs,
+    flag_columns,
+    listed_features,
+)
 from gputree.data.levels import LevelCounts
 from gputree.data.ordering import encode_ordered, put_in_order, spells_only_gaps
-from gputree.data.precision import _SAMPLE, warn_of_rounded_integers
+from gputree.data.precision import rounded_integers, sample_step
 from gputree.data.schema import BOOLEAN, CATEGORY, NUMBER
 from gputree.kernels.table import Array, Table
 
@@ -71,7 +78,7 @@ class Seen:
         if self.is_settled:
             return next(iter(kinds))
         if self.is_counted and self.levels:
-            return _choose_kind(self.levels.as_cells(), rule)
+            return choose_kind(self.levels.as_cells(), rule)
         is_clear = not self.n_doubtful or self.n_spelled > self.n_doubtful
         return next(iter(kinds)) if len(kinds) == 1 and is_clear else COUNTED
 
@@ -90,6 +97,7 @@ class Survey:
     has_numbers: np.ndarray  # and whether one of those is not NaN
     seen: dict[int, Seen]
     samples: list[Array]  # the rows of the whole table's sample for `precision`, as float64
+    rounded: set[int]  # the `rounded_integers` of any one batch
 
     def add(self, other: "Survey", first_row: int) -> None:
         if self.names != other.names or len(self.letters) != len(other.letters):
@@ -103,9 +111,10 @@ class Survey:
         self.is_plain |= other.is_plain
         self.has_numbers |= other.has_numbers
         self.samples += other.samples
+        self.rounded |= other.rounded
         for feature, seen in other.seen.items():
             if self.seen.setdefault(feature, seen) is not seen:
-                with _blaming(self.name(feature), feature):
+                with blaming(self.name(feature), feature):
                     self.seen[feature].add(seen)
 
     def name(self, feature: int) -> str | None:
@@ -129,12 +138,12 @@ def survey_batch(
 ) -> Survey:
     names, kinds = container.names, dict(asked.kinds)
     if not asked.rule:
-        kinds |= dict.fromkeys(_listed(asked.categorical_features, container), CATEGORY)
-    seen = {feature: Seen({BOOLEAN}, is_counted=False) for feature in _flags(container)}
+        kinds |= dict.fromkeys(listed_features(asked.categorical_features, container), CATEGORY)
+    seen = {feature: Seen({BOOLEAN}, is_counted=False) for feature in flag_columns(container)}
     has_numbers, data = _has_numbers(container), {}
     for feature in sorted({*kinds, *container.outside_matrix()}):
         kind = kinds.get(feature, asked.other_kind)
-        with _blaming(names[feature] if names else None, feature):
+        with blaming(names[feature] if names else None, feature):
             cells = _read(container.vector(feature), kind, asked)
             if kind is None and not isinstance(cells, Coded) and cells.kind == NUMBER:
                 data[feature], has_numbers[feature] = cells.data, _has_a_number(cells.data)
@@ -145,14 +154,12 @@ def survey_batch(
             )
     is_plain = np.ones(container.n_features, bool)
     is_plain[list(seen)] = False
-    table = _assemble(container, data)
-    warn_of_rounded_integers(table, names)
-    counts, dtypes = zip(*_dtype_runs(container, table, data), strict=True)
+    table = assemble(container, data)
+    counts, dtypes = zip(*dtype_runs(container, table, data), strict=True)
     letters = np.repeat([np.dtype(name).char for name in dtypes], counts)
-    samples = _sample(table, first_row, asked.n_rows)
-    return Survey(
-        names, container.is_frame, letters, is_plain, has_numbers & is_plain, seen, samples
-    )
+    has_numbers &= is_plain
+    precision = _sample(table, first_row, asked.n_rows), set(rounded_integers(table))
+    return Survey(names, container.is_frame, letters, is_plain, has_numbers, seen, *precision)
 
 
 def _read(vector: Vector, kind: str | None, asked: Questions) -> Cells:
@@ -177,7 +184,7 @@ def _see(
         return Seen({kind}, LevelCounts(cells, weights), is_settled=kind == CATEGORY), None
     if spells_only_gaps(cells):
         return Seen(set(), LevelCounts(cells, weights)), None
-    kind = _choose_kind(cells, rule)
+    kind = choose_kind(cells, rule)
     if kind == CATEGORY:
         return Seen({kind}, LevelCounts(cells, weights)), None
     seen = Seen({kind}, is_counted=len(cells.values) <= _FEW_VALUES)
@@ -207,7 +214,7 @@ def _has_numbers(container: Container) -> np.ndarray:
 
 
 def _sample(table: Table, first_row: int, n_rows: int) -> list[Array]:
-    step = n_rows // (_SAMPLE + 1) + 1
+    step = sample_step(n_rows)
     if (start := -first_row % step) >= table.n_rows:
         return []
     blocks = [block[start::step].astype(np.float64) for block in table.blocks]

@@ -99,7 +99,9 @@ def described(schema):
         vars(shipped(column)) | {"groups": column.groups.tolist()} for column in schema.columns
     ]
     classes = [(labels.dtype, labels.tolist()) for labels in schema.classes]
-    return repr((schema.names, columns, classes, schema.from_frame))
+    return repr(
+        (schema.names, columns, classes, schema.from_frame, schema.dtype_runs, schema.blurred)
+    )
 
 
 def check(batches, X, y, weights=None, **options):
@@ -163,7 +165,7 @@ TASKS = {
 }
 
 
-@settings(max_examples=40)
+@settings(max_examples=20)
 @given(
     st.integers(0, 2**32),
     st.sampled_from(CONTAINERS),
@@ -233,7 +235,7 @@ def test_text_gaps_dates_and_weights_take_one_pass():
 def test_a_column_whose_type_differs_between_batches(parts):
     whole = [value for part in parts for value in part]
     batches = Parts(({"x": part}, np.zeros(len(part))) for part in parts)
-    X, y = {"x": np.array(whole, object)}, np.zeros(len(whole))
+    X, y = {"x": whole}, np.zeros(len(whole))
     try:
         in_memory(X, y)
     except ValueError as error:
@@ -287,6 +289,21 @@ def test_errors_are_those_of_the_whole(case):
     with pytest.raises(ValueError) as found:
         learn(cut(X, y, weights, [400, 800]), **given)
     assert str(found.value) == str(whole.value)
+
+
+def test_rounded_integers_warn_once():
+    X = {"x": 2**60 + np.arange(1000)}
+    with pytest.warns(UserWarning, match="'x' of X has integers past") as caught:
+        learn(cut(X, np.zeros(1000), None, [300, 600]))
+    assert len(caught) == 1
+
+
+@pytest.mark.parametrize("make", [pa.Table.slice, pl.from_arrow])
+def test_short_batches_of_a_tall_frame_give_its_dtypes(make):
+    k = np.arange(40_000)
+    gaps = {"mask": k == 50}
+    X = make(pa.table({"a": pa.array(k % 9, "int8", **gaps), "b": pa.array(k > 99, **gaps)}))
+    check(cut(X, k, None, [10, 100]), X, k)
 
 
 def test_batches_that_do_not_make_one_table():

@@ -118,7 +118,7 @@ LONG = ["ash", "elm"] * 999 + ["ash", "x" * 5000]
 )
 def test_one_long_text_does_not_widen_every_cell(X):
     y = [text == "elm" for text in LONG]
-    gt.DecisionTreeClassifier().fit(X, y)  # compiles
+    gt.DecisionTreeClassifier().fit(X, y).predict(X)  # compiles
     tracemalloc.start()
     model = gt.DecisionTreeClassifier().fit(X, y)
     predicted, peak = model.predict(X), tracemalloc.get_traced_memory()[1]
