@@ -7,7 +7,8 @@ its column into text.
 import enum
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+from functools import partial
+from typing import NamedTuple
 
 import duckdb
 import pyarrow as pa
@@ -35,6 +36,7 @@ _STORED_KINDS = {
 }
 _SQL_TYPES = {Kind.NUMBER: "DOUBLE", Kind.BOOLEAN: "BOOLEAN", Kind.DATE: "TIMESTAMP"}
 _FAILED = "unreadable cell in "
+_NARROW = 100  # columns. Each parse is slow to plan, so past this those that are alike share one.
 _ADVICE = {
     Kind.NUMBER: "--missing for a gap's marker, --decimal or --thousands for another notation",
     Kind.BOOLEAN: "--missing for a gap's marker",
@@ -89,42 +91,43 @@ def infer_kinds(
     return {column: found.get(column.sql, Kind.BLANK) for column in columns}
 
 
-class Selection:
+class Selection(NamedTuple):
     """Columns of a file, each converted to a kind. In `no_codes`, a cell such as 007 is bad."""
 
-    def __init__(
-        self,
-        source: Source,
-        kinds: Sequence[tuple[FileColumn, Kind]],
-        no_codes: Collection[FileColumn] = (),
-    ) -> None:
-        self.source = source
-        self.kinds = kinds
-        self.no_codes = no_codes
+    source: Source
+    kinds: Sequence[tuple[FileColumn, Kind]]
+    no_codes: Collection[FileColumn] = ()
 
     def batches(self, n_rows: int) -> Iterator[pa.RecordBatch]:
         """At least one batch, in the file's order, with a column for each of `kinds`."""
-        cells = ", ".join(
-            f"{self._converted(column, kind, f'error({literal(_FAILED + str(place))})')} v{place}"
-            for place, (column, kind) in enumerate(self.kinds)
-        )
-        with self.source.explaining(), self._locating():
-            result = self.source.connection.sql(f"SELECT {cells} FROM {self.source.rows}")
-            reader = result.to_arrow_reader(n_rows)
-            yield next(reader, pa.RecordBatch.from_pylist([], reader.schema))
-            yield from reader
+        cells, lists, alike = [], ["*"], dict[tuple[Kind, bool], list[int]]()
+        for place, (column, kind) in enumerate(self.kinds):
+            rule = kind, column in self.no_codes
+            if column.stored != "varchar" or kind not in _SQL_TYPES:
+                cell = _cast(column, kind)
+            elif len(self.kinds) <= _NARROW:
+                cell = self._parsed(column.sql, *rule, f"error('{_FAILED}{place}')")
+            else:
+                (places := alike.setdefault(rule, [])).append(place)
+                cell = f"list{places[0]}[{len(places)}]"
+            cells.append(f"{cell} v{place}")
+        for rule, places in alike.items():
+            texts = ", ".join(self.kinds[place][0].sql for place in places)
+            parsed = self._parsed("cell", *rule, f"error('{_FAILED}' || {places}[i])")
+            lists.append(f"list_transform([{texts}], lambda cell, i: {parsed}) list{places[0]}")
+        query = f"SELECT {', '.join(cells)} FROM (SELECT {','.join(lists)} FROM {self.source.rows})"
+        with self.source.explaining():
+            try:
+                reader = self.source.connection.sql(query).to_arrow_reader(n_rows)
+                yield next(reader, pa.RecordBatch.from_pylist([], reader.schema))
+                yield from reader
+            except (duckdb.Error, OSError) as error:
+                if failed := re.search(rf"Error: {_FAILED}(\d+)$", str(error)):
+                    raise self._bad_cell(*self.kinds[int(failed[1])]) from error
+                raise
 
-    def _converted(self, column: FileColumn, kind: Kind, otherwise: str) -> str:
-        cell, spelling = column.sql, self.source.spelling
-        if kind is Kind.TEXT:
-            return f"{cell}::VARCHAR"
-        if kind is Kind.STORED:
-            return cell
-        if column.stored != "varchar":
-            if kind is Kind.NUMBER and column.stored in ("float", "double"):
-                return f"nullif({cell}, 'NaN')"
-            exact = kind is Kind.NUMBER and column.stored.endswith(("bigint", "integer"))
-            return cell if exact else f"{cell}::{_SQL_TYPES[kind]}"
+    def _parsed(self, cell: str, kind: Kind, no_code: bool, otherwise: str) -> str:
+        spelling = self.source.spelling
         gap = f"CASE WHEN NOT {_is_missing(cell, spelling)} THEN {otherwise} END"
         if kind is not Kind.NUMBER:
             value = _date(f"trim({cell})", spelling) if kind is Kind.DATE else _boolean(cell)
@@ -134,29 +137,19 @@ class Selection:
         for marker in spelling.missing:
             if re.fullmatch(r"[-+]?([\d.]+|inf)", marker):  # so that -999 also covers -999.0
                 value = f"if({number} = TRY_CAST({literal(marker)} AS DOUBLE), NULL, {value})"
-        if column in self.no_codes:  # a cheap test that every code passes
+        if no_code:  # a cheap test that every code passes
             code = f"{cell} >= '00' AND {cell} < '0:' OR contains({cell}, '_')"
             value = f"if({code}, {otherwise}, {value})"
         return value
 
-    @contextmanager
-    def _locating(self) -> Iterator[None]:
-        try:
-            yield
-        except (duckdb.Error, OSError) as error:
-            failed = re.search(rf"Error: {_FAILED}(\d+)$", str(error))
-            if not failed:
-                raise
-            raise self._bad_cell(*self.kinds[int(failed[1])]) from error
-
     def _bad_cell(self, column: FileColumn, kind: Kind) -> BadCellError:
         # A bad cell is the only one whose value depends on what stands in for bad cells.
         stand_in = {Kind.NUMBER: "0", Kind.BOOLEAN: "true", Kind.DATE: "TIMESTAMP 'epoch'"}[kind]
+        parsed = partial(self._parsed, column.sql, kind, column in self.no_codes)
         [(row, cell)] = self.source.connection.execute(
             f"SELECT row, {column.sql} FROM "
             f"(SELECT row_number() OVER () AS row, {column.sql} FROM {self.source.rows}) "
-            f"WHERE {self._converted(column, kind, stand_in)} "
-            f"IS DISTINCT FROM {self._converted(column, kind, 'NULL')} LIMIT 1"
+            f"WHERE {parsed(stand_in)} IS DISTINCT FROM {parsed('NULL')} LIMIT 1"
         ).fetchall()
         return BadCellError(
             f"{self.source.path}, data row {row:,}: {cell[:60]!r} in column {column.name!r} is not "
@@ -174,6 +167,14 @@ def recode(cells: pa.ChunkedArray, level_of: Callable[[str], str | None]) -> pa.
     codes = pc.index_in(pa.array(levels, pa.string()), dictionary)
     indices = codes.take(pc.index_in(cells, texts)).combine_chunks()
     return pa.DictionaryArray.from_arrays(indices, dictionary)
+
+
+def _cast(column: FileColumn, kind: Kind) -> str:
+    if kind is Kind.NUMBER and column.stored in ("float", "double"):
+        return f"nullif({column.sql}, 'NaN')"
+    exact = kind is Kind.NUMBER and column.stored.endswith(("bigint", "integer"))
+    cast = _SQL_TYPES.get(kind, "VARCHAR")
+    return column.sql if exact or kind is Kind.STORED else f"{column.sql}::{cast}"
 
 
 def _is_missing(cell: str, spelling: Spelling) -> str:

@@ -88,6 +88,7 @@ class Source:
         location = literal(glob.escape(str(path.absolute()))) + ", hive_partitioning = false"
         with self.explaining():
             self.rows, self.columns = (self._csv if self.is_csv else self._parquet)(location)
+        self._named = {column.name: column for column in self.columns if column.name}
         for name, count in Counter(column.name for column in self.columns).items():
             if name and count > 1:
                 hint = f" {_TITLE_HINT}" * self.is_csv
@@ -145,13 +146,12 @@ class Source:
 
     def find(self, name: str) -> FileColumn:
         """The column of this name, or the only one that differs from it in case or outer spaces."""
-        named = [column for column in self.columns if column.name]
-        matches = [column for column in named if column.name == name] or [
-            column for column in named if column.name.casefold() == name.strip().casefold()
-        ]
+        if name in self._named:
+            return self._named[name]
+        names = list(self._named)
+        matches = [other for other in names if other.casefold() == name.strip().casefold()]
         if len(matches) == 1:
-            return matches[0]
-        names = [column.name for column in named]
+            return self._named[matches[0]]
         if nearest := difflib.get_close_matches(name, names, n=1):
             advice = f"Did you mean {nearest[0]!r}?"
         elif self.is_csv and len(self.columns) == 1:

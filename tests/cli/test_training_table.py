@@ -11,6 +11,7 @@ import pytest
 
 pytest.importorskip("duckdb")
 
+from gputree.cli import cells
 from gputree.cli.source import Source, Spelling
 from gputree.cli.training_table import Choices, read_training_table
 
@@ -31,8 +32,11 @@ EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
 DAY_FIRST = re.sub(r"(\d{4})-(\d\d)-(\d\d)", r"\3/\2/\1", CLEAN)
 
 
-@pytest.fixture
-def read(tmp_path):
+@pytest.fixture(params=["narrow", "wide"])
+def read(tmp_path, request, monkeypatch):
+    if request.param == "wide":
+        monkeypatch.setattr(cells, "_NARROW", 0)
+
     def read(content, name="table.csv", spelling=None, target="price", **choices):
         path = tmp_path / name
         if isinstance(content, pa.Table):
@@ -170,3 +174,19 @@ def test_numbers_keep_every_bit(read, seed):
     values = rng.standard_normal(500) * 10.0 ** rng.integers(-300, 300, 500)
     table = read("x,price\n" + "".join(f"{value!r},1\n" for value in values.tolist()))
     np.testing.assert_array_equal(table.features["x"], values)
+
+
+def test_a_wide_file_plans_one_parse_and_names_its_bad_cell(tmp_path, monkeypatch):
+    def read():
+        path.write_text("\n".join(map(",".join, [names, *texts])))
+        return read_training_table(Source(path, Spelling()), Choices("x0"))
+
+    path, values = tmp_path / "wide.csv", np.random.default_rng(0).normal(size=(120, 300))
+    names, texts = [f"x{k}" for k in range(300)], values.astype(str)
+    parsed, calls = cells.Selection._parsed, []
+    monkeypatch.setattr(cells.Selection, "_parsed", lambda *a: calls.append(a) or parsed(*a))
+    np.testing.assert_array_equal(np.transpose(read().features.columns), values[:, 1:])
+    assert len(calls) == 1
+    texts[110, 217] = "?"
+    with pytest.raises(ValueError, match=r"row 111: '\?' in column 'x217'"):
+        read()
