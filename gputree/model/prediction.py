@@ -1,5 +1,9 @@
 """Sends rows down a forest. Results are on the device if the table is, and on the host if not."""
 
+from typing import Any
+
+import numpy as np
+
 from gputree.backends import array_module
 from gputree.data import targets
 from gputree.kernels.backend import Backend
@@ -7,6 +11,7 @@ from gputree.kernels.host_memory import check_room
 from gputree.kernels.table import Array, Table
 from gputree.kernels.trees import Trees
 from gputree.model.forest import Forest
+from gputree.model.narrowing import narrowed
 
 _SHARES_AT_ONCE = {"numpy": 1 << 22, "cuda": 1 << 26}  # a GPU needs many rows to be busy
 
@@ -28,10 +33,17 @@ def check_room_for_values(n_rows: int, width: int, advice: str) -> None:
     check_room(8 * n_rows * width, f"A table of {n_rows:,} rows by {width:,} values", advice)
 
 
+def _loaded(backend: Backend, forest: Forest, table: Table, width: int) -> tuple[Trees, Any]:
+    """With room for a result of this width. The CPU copies every column that it is given."""
+    splits, table = (backend.xp is np and narrowed(forest, table)) or (None, table)
+    raw, trees = backend.load(table, 8 * table.n_rows * width), held(backend, forest)
+    return trees if splits is None else trees._replace(splits=splits), raw
+
+
 def _means(backend: Backend, forest: Forest, table: Table) -> Array:
-    raw = backend.load(table, 8 * table.n_rows * forest.width)
+    trees, raw = _loaded(backend, forest, table, forest.width)
     sums = backend.xp.zeros((table.n_rows, forest.width))
-    backend.predict(held(backend, forest), raw, None, sums)
+    backend.predict(trees, raw, None, sums)
     sums /= forest.n_trees * forest.sum_scale
     return sums
 
@@ -64,5 +76,5 @@ def likeliest(backend: Backend, forest: Forest, table: Table) -> Array:
 def apply(backend: Backend, forest: Forest, table: Table) -> Array:
     """Each row's leaf in each tree, int64 (rows, trees)."""
     with backend.running():
-        raw = backend.load(table, 8 * table.n_rows * forest.n_trees)
-        return _beside(table, backend, backend.apply(held(backend, forest), raw))
+        leaves = backend.apply(*_loaded(backend, forest, table, forest.n_trees))
+        return _beside(table, backend, leaves)
