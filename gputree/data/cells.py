@@ -85,7 +85,7 @@ def _read_array(array: Array) -> Cells:
         return Ordered(DATE if kind == "M" else DURATION, _microseconds(array))
     if kind not in "OUSTV":
         return Ordered(BOOLEAN if kind == "b" else NUMBER, readable(array))
-    types = set(map(type, array)) - {type(None)} if kind == "O" else None
+    types = set(map(type, array.tolist())) - {type(None)} if kind == "O" else None
     if types and types <= {int, float, np.float64, np.float32, np.int32}:
         try:
             return Ordered(NUMBER, array.astype(np.float64))

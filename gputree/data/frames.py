@@ -12,7 +12,7 @@ import numpy as np
 
 _SMALL_FRAME = 2**16  # cells; below this one copy costs less than a call for each column
 # Or rows, by whether the frame is only predicted. A fit hides more calls, and keeps the copy.
-_SHORT_FRAME = {False: 512, True: 4096}
+_SHORT_FRAME = {False: 512, True: 16384}
 _LETTERS = {np.dtype(letter).name: np.dtype(np.dtype(letter).name).char for letter in "?bBhHiIqQfd"}
 # Polars' and Arrow's names. Beside signed integers, they would not turn uint64 into floats.
 _FOREIGN = {**_LETTERS, "boolean": "?", "float": "f", "double": "d", "uint64": ""}

@@ -115,7 +115,7 @@ def _bin_dense(
     assert bounds is not None
     constant = (n_used <= 1) & (mixed == 0) & (xp is np)  # only the CPU skips them
     if _are_most(constant):  # only then is it worth the look for missing values
-        constant &= codes.max(axis=0)[:n_features] < MISSING
+        constant &= (codes.max(axis=0)[:n_features] < MISSING) | (n_used == 0)
     return Binned(codes, bounds.low, bounds.high, mixed, traits, constant & _are_most(constant))
 
 

@@ -83,3 +83,10 @@ def test_a_short_wide_table_takes_little_beside_its_codes(max_features, bytes_a_
     tracemalloc.stop()
     assert peak < bytes_a_cell * X.size + 6e6  # values would take 41 MB
     np.testing.assert_array_equal(model.predict(X), y)
+
+
+def test_columns_of_only_gaps_are_skipped_as_constant_ones_are(plant, device):
+    X, y = table("gini", ROWS, 9, classes=2)
+    X[:, 2:7], X[:, 7], X[::2, 8], X[1::2, 8] = np.nan, 1, np.nan, 1
+    _, job, host = plant(X, y)
+    assert host(job.bins.skipped).tolist() == [0, 0, 1, 1, 1, 1, 1, 1, 0] * (device.xp is np)
