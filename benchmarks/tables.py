@@ -86,6 +86,19 @@ def timings(content, table):
     return _markdown(rows)
 
 
+def time_and_memory(content, table):
+    rows = []
+    for job, records in by_job(content, table).items():
+        ours, rival = ours_and_rival(records)
+        if ours and rival:
+            row = {"work": job}
+            for record in (ours, rival):
+                used = f", {record['host_bytes'] / 1e6:,.0f} MB" if "host_bytes" in record else ""
+                row[record["library"]] = _timed(record) + used
+            rows.append(row | {"speed-up": speed_up(ours, rival)})
+    return _markdown(rows)
+
+
 def relative(content, table):
     """Ways to do one job, each against the first."""
     rows = []
@@ -173,7 +186,8 @@ def render(content, table):
         "checks": checks,
         "machine": machine,
     }
-    layouts |= {"cli": relative, "dask": relative}
+    layouts |= {"cli": relative, "dask": relative, "wide_csv": relative}
+    layouts |= {"shapes": time_and_memory, "sparse": time_and_memory}
     if table == "stages":
         return stages(content, table)
     if table != "machine" and not by_job(content, table):
