@@ -2,11 +2,14 @@
 
 import pytest
 
+import gputree as gt
 from benchmarks import results
 from benchmarks.cases import cases
+from benchmarks.explainers import time_shap_values
 from benchmarks.peers import FITS
 from benchmarks.processes import cached_kernels, run_script
 from benchmarks.stages import GPU_JOBS, stage_seconds
+from benchmarks.workloads import Job
 
 pytestmark = pytest.mark.cuda
 M = 1_000_000
@@ -69,6 +72,27 @@ def test_headline_predict(benchmark, measure, scale):
     measure(predict, name, "gputree-cuda", target="50 ms")
     predicted = model.predict(cupy.asarray(data.X_test)).get()
     benchmark.extra_info["score"] = job.score(predicted, data.y_test)
+
+
+@pytest.mark.parametrize("library", BESIDE_XGBOOST)
+def test_shap_values(measure, benchmark, scale, library):
+    skip_xgboost_on_the_emulator(library)
+    job = Job("forest", 50_000, 8, None, 12, 100).scaled(scale)
+    time_shap_values(measure, benchmark, job, max(40, int(10_000 * scale)), library, target="3x")
+
+
+def test_quantiles(measure, scale):
+    job = Job("forest", M, 28, None, 16, 100).scaled(scale)
+    data = job.data()
+
+    def work(trees=job.trees):
+        model = gt.RandomForestQuantileRegressor(trees, max_depth=job.depth, backend="cuda")
+        return model.fit(data.X, data.y).predict(data.X_test, [0.05, 0.5, 0.95])
+
+    work(2)
+    measure(
+        work, f"quantile forest, {job}; 3 quantiles of {len(data.X_test):,} rows", "gputree-cuda"
+    )
 
 
 @pytest.mark.parametrize("job", ALSO.values(), ids=ALSO)

@@ -69,8 +69,14 @@ def _probe(members: Array, spans: Array, n_trees: int, rank: int) -> tuple[int, 
 
 @portable
 def _needed(quantile: float, n_voting: int) -> int:
-    """Rounded down, as members' shares are rounded up: a weight that is just enough counts so."""
-    return max(1, int(mul(quantile, float(n_voting * WHOLE))))
+    """The least weight up to a quantile's target.
+
+    Where the weight up to one is exactly the quantile, the next target would do as well. The one
+    nearer the median is taken, so that both ends of an interval are alike. Each leaf's share is
+    rounded up by less than 1, which must not decide that.
+    """
+    exact, half = int(mul(quantile, float(n_voting * WHOLE))), n_voting * WHOLE >> 1
+    return max(1, min(exact + n_voting + 1, half) if 0 < exact < half else exact)
 
 
 @portable

@@ -36,11 +36,11 @@ def odds(model, X, rows, w=None, trees=slice(None)):
 
 
 def weighted_quantiles(shares, y, quantiles):
-    """The least target with that much weight at or below it, to within rounding."""
+    """The least target with that much weight up to it; under a half, the mirror image of that."""
     order = np.argsort(y)
     below = np.cumsum(shares[:, order], 1) / shares.sum(1, keepdims=True)
-    held = shares[:, order] > 0
-    return np.transpose([y[order][((below >= q - 1e-12) & held).argmax(1)] for q in quantiles])
+    enough = (below > q + 1e-12 if q < 0.5 else below >= q - 1e-12 for q in quantiles)
+    return np.transpose([y[order][found.argmax(1)] for found in enough])
 
 
 @given(
@@ -74,6 +74,12 @@ def test_one_leaf_gives_numpy_s_quantiles():
     model = Extra(3).fit(np.zeros((1000, 1)), y, w)
     expected = np.quantile(y, QUANTILES, weights=w, method="inverted_cdf")
     assert_array_equal(model.predict([[0]], QUANTILES), [expected])
+
+
+def test_both_ends_of_an_interval_are_alike():
+    model = Extra(7).fit(np.zeros((100, 1)), np.arange(1, 101))
+    quantiles = [0, 0.05, 0.29, 0.5 - 1e-16, 0.5, 0.71, 0.95, 1]
+    assert model.predict([[0]], quantiles).tolist() == [[1, 6, 30, 50, 50, 71, 95, 100]]
 
 
 def test_an_interval_covers_what_it_says():

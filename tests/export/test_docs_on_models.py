@@ -11,6 +11,8 @@ NEEDS = {
     "tutorial.md": ["matplotlib"],
     "exporting.md": ["shap", "treelite", "onnx", "onnxruntime"],
     "model-file.md": [],
+    "explaining.md": ["matplotlib", "shap"],
+    "intervals.md": ["matplotlib"],
 }
 
 
