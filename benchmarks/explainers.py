@@ -1,5 +1,6 @@
 """Each library's SHAP values of a forest, ready to be timed."""
 
+import functools
 import json
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -19,10 +20,15 @@ def _count_nodes(forest):
     return sum(tree.tree_.node_count for tree in forest)
 
 
-def _xgboost(job, data, library):
+@functools.lru_cache(maxsize=2)
+def _fitted(job, library):
+    return FITS[library](job, job.data()).fitted
+
+
+def _xgboost(job, library):
     """It grows its own trees, since it can load no others."""
     xgboost = pytest.importorskip("xgboost")
-    booster = FITS[library](job, data).fitted
+    booster = _fitted(job, library)
     trees = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]["model"]["trees"]
 
     def values(X):
@@ -33,11 +39,10 @@ def _xgboost(job, data, library):
 
 def time_shap_values(measure, benchmark, job, n_rows, library, **figures):
     """XGBoost's time is scaled to the nodes of our forest, which shap explains as it is."""
-    data = job.data()
-    forest = FITS["gputree-cuda" if library.endswith("cuda") else "gputree"](job, data).fitted
-    nodes, X = _count_nodes(forest), data.X_test[:n_rows]
+    forest = _fitted(job, "gputree-cuda" if library.endswith("cuda") else "gputree")
+    nodes, X = _count_nodes(forest), job.data().X_test[:n_rows]
     if library.startswith("xgboost"):
-        explainer = _xgboost(job, data, library)
+        explainer = _xgboost(job, library)
     elif library == "shap":
         theirs = pytest.importorskip("shap").TreeExplainer(forest.to_sklearn())
         explainer = Explainer(lambda X: theirs.shap_values(X, check_additivity=False), nodes)

@@ -5,13 +5,13 @@ import pytest
 from benchmarks.explainers import time_shap_values
 from benchmarks.workloads import Job
 
-FULL = Job("forest", 15_000, 8, None, trees=50)
+FULL = Job("forest", 15_000, 8, None, trees=25)
 CASES = {
     "one_row": (FULL, 1, ""),
     "8_rows": (FULL, 8, ""),
     "full_depth": (FULL, 128, "3x XGBoost, 20x shap"),
     "depth_6": (Job("forest", 15_000, 28, None, 6, 100), 4096, "3x XGBoost"),
-    "two_classes": (Job("forest", 15_000, 28, 2, 16, 50), 256, "3x XGBoost, 20x shap"),
+    "two_classes": (Job("forest", 15_000, 28, 2, 16, 25), 256, "3x XGBoost, 20x shap"),
 }
 
 

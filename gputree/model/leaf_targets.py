@@ -15,6 +15,7 @@ from gputree.model.forest import Forest
 from gputree.model.prediction import _beside, check_room_for_values, held
 
 _MOST_ROWS = {"numpy": 1 << 14, "cuda": 1 << 20}  # in a batch; a GPU needs many to be busy
+_MOST_SEARCHES = 1 << 28  # of a leaf for a quantile, in a batch: it keeps a launch short
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -70,6 +71,7 @@ def predict_quantiles(
         out = array_module(table.blocks[0]).empty((table.n_rows, *shape))
         row_bytes = 8 * (2 * forest.n_trees + shape[0] * shape[1] + table.n_stored // table.n_rows)
         step = min(_MOST_ROWS[backend.name], backend.batch_bytes() // row_bytes)
+        step = min(step, _MOST_SEARCHES // (forest.n_trees * shape[0] * shape[1]))
         wanted = backend.from_host(quantiles, np.float64)
         for rows, some in batches(table, max(1, step)):
             leaves, found = (
