@@ -157,6 +157,14 @@ def test_pruned_leaves_hold_all_the_targets_below_them():
     assert_array_equal(make_pipeline(model).predict(X, quantiles=QUANTILES), expected)
 
 
+def test_absolute_error_only_shapes_the_trees(tmp_path):
+    X, y = table("squared_error", 90)
+    model = Forest(3, criterion="absolute_error", max_depth=3, random_state=0).fit(X, y)
+    expected = weighted_quantiles(odds(model, X, X).sum(0), y, QUANTILES)
+    model.save(tmp_path / "model")
+    assert_array_equal(gt.load(tmp_path / "model").predict(X, QUANTILES), expected)
+
+
 def test_dask_gives_the_same_quantiles():
     distributed = pytest.importorskip("distributed")
     from gputree import dask

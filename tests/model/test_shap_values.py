@@ -76,9 +76,10 @@ def test_values_are_the_sum_over_subsets(criterion, family, classes, outputs, we
     assert_allclose(np.reshape(found_base, base.shape), base, rtol=0, atol=1e-9)
 
 
-def test_constrained_values_are_explained_as_they_are_predicted():
+@pytest.mark.parametrize("how", [{"monotonic_cst": [1, -1, 1, 0]}, {"criterion": "absolute_error"}])
+def test_clipped_values_and_medians_are_explained_as_they_are_predicted(how):
     X, y = table("squared_error", 200)
-    model = estimator("squared_error", max_depth=5, monotonic_cst=[1, -1, 1, 0]).fit(X, y)
+    model = gt.DecisionTreeRegressor(max_depth=5, random_state=0, **how).fit(X, y)
     expected, _ = by_subsets(model.tree_, X[:9])
     assert_allclose(model.shap_values(X[:9]), expected[:, :, 0, 0], atol=1e-12)
     assert_adds_up(model, X)
