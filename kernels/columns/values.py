@@ -3,8 +3,9 @@
 import numpy as np
 
 from gputree.kernels.floats import ordinal
+from gputree.kernels.jit.kinds import is_integer
 from gputree.kernels.jit.pointers import at
-from gputree.kernels.jit.portable import by_layout, for_cpu, for_cuda, per_backend, portable
+from gputree.kernels.jit.portable import by_layout, per_backend, portable, portable_call
 from gputree.kernels.job import GROUPED, MANY_LEVELS, Bins
 from gputree.kernels.table import Array
 
@@ -50,26 +51,9 @@ def is_grouped(bins: Bins, feature: int) -> bool:
     )
 
 
-@per_backend
-def _is_row(held: float) -> bool:
-    """Whether a bound is kept as a row to search from; see `growth.bounds`. It is a constant."""
-
-
-@for_cuda(_is_row)
-def _is_never_row(held: float) -> bool:
-    return False
-
-
-@for_cpu(_is_row)
-def _is_row_by_type(held: float) -> bool:
-    return not isinstance(held, float)
-
-
-@portable
-def _bound(bins: Bins, feature: int, code: int, held: float) -> float:
-    if not _is_row(held):
-        return np.float64(held)
-    row = np.int64(held)
+@portable_call
+def _first_in_bin(bins: Bins, feature: int, code: int, row: int) -> float:
+    """The value of the first such row from `row` on; see `growth.bounds`."""
     while row < bins.raw.n_rows and code_at(bins, row, feature) != code:
         row += 1
     return raw_value(bins.raw, row, feature) if row < bins.raw.n_rows else np.nan
@@ -81,14 +65,16 @@ def bounds_of(bins: Bins, feature: int, code: int) -> tuple[float, float]:
     """The least and the greatest value in a bin."""
     place = feature * bins.width + (code & (bins.width - 1))
     low, high = bins.low[place], bins.high[place]
-    least = _bound(bins, feature, code, low)
-    return least, least if _is_row(low) and high == low else _bound(bins, feature, code, high)
+    if not is_integer(low):
+        return np.float64(low), np.float64(high)
+    least = _first_in_bin(bins, feature, code, np.int64(low))
+    return least, least if high == low else _first_in_bin(bins, feature, code, np.int64(high))
 
 
 @portable
 def value_of(bins: Bins, row: int, feature: int) -> float:
     """A raw value, read from the much smaller bounds of its bin where that is enough."""
-    if _is_row(bins.low[0]):
+    if is_integer(bins.low[0]):
         return raw_value(bins.raw, row, feature)
     low, high = bounds_of(bins, feature, code_at(bins, row, feature))
     return low if low == high else raw_value(bins.raw, row, feature)
