@@ -58,15 +58,16 @@ def _compare_backends() -> bool:
 
     remark("Checking. The first run compiles every kernel, which can take a few minutes.")
     say()
-    wrong = 0
-    for case in CASES:
+    titles = [", ".join([case.name, *case.traits]) for case in CASES]
+    wrong, width = 0, max(map(len, titles))
+    for case, title in zip(CASES, titles, strict=True):
         try:
             names = differences(case)
             outcome = f"DIFFERS in {', '.join(names)}" if names else "same"
         except Exception as error:  # the report is for whatever goes wrong
             outcome = f"FAILED with {type(error).__name__}: {' '.join(str(error).split())[:300]}"
         wrong += outcome != "same"
-        say(f"  {', '.join([case.name, *case.traits]):<34}{outcome}")
+        say(f"  {title:<{width}}  {outcome}")
     if wrong:
         say(f"\n{wrong} of {len(CASES)} fits went wrong. Please put this report in a bug report.")
     else:

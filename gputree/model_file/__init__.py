@@ -22,7 +22,7 @@ from gputree.version import __version__
 
 VERSION = 2
 # The names in a file's `requires` that this reader understands.
-UNDERSTOOD: frozenset[str] = frozenset({"directions", "leaf_targets"})
+UNDERSTOOD: frozenset[str] = frozenset({"directions", "leaf_targets", "medians"})
 # What a description that is wrong, under a checksum that is right, can raise.
 _MALFORMED = (ValueError, TypeError, LookupError, ArithmeticError, AttributeError, RecursionError)
 
