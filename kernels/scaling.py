@@ -11,7 +11,7 @@ import numpy as np
 
 from gputree.kernels import team
 from gputree.kernels.floats import bits_of, float_of, from_ordinal, mul, ordinal
-from gputree.kernels.jit.portable import portable
+from gputree.kernels.jit.portable import by_objective, portable
 from gputree.kernels.job import ROW, Job, Targets, Weights
 from gputree.kernels.table import Array
 
@@ -41,12 +41,18 @@ def scale_of(scaling: Array, output: int) -> float:
 @portable
 def measure(job: Job, entries: Array, n: int, weights: Array, extremes: Array) -> None:
     """Widen the extremes, which start at `LOWEST`, to cover some entries."""
-    targets = job.targets
     if job.weights.fractional:
         heaviest = 0.0
         for i in range(team.lane(), n, team.lanes()):
             heaviest = max(heaviest, weights[entries[i] & ROW])
         widen(extremes, 0, heaviest)
+    measure_targets(job, entries, n, extremes)
+
+
+@portable
+@by_objective
+def measure_targets(job: Job, entries: Array, n: int, extremes: Array) -> None:
+    targets = job.targets
     for output in range(targets.n_outputs if targets.regression else 0):
         low, high = np.inf, -np.inf
         for i in range(team.lane(), n, team.lanes()):

@@ -69,6 +69,7 @@ def place_of(job: Job, node: Node, slot: int, feature: int) -> int:
 
 
 @portable
+@by_objective
 def deposit(job: Job, node: Node, entry: int, sums: Array, cell: int) -> None:
     for which in range(job.channels.n_terms):
         channel, amount = term(job, node.weights, node.scaling, entry, which)
@@ -134,6 +135,7 @@ def read(job: Job, node: Node, work: Work, slot: int, index: int, feature: int) 
 
 
 @portable
+@by_objective
 def clear(job: Job, node: Node, work: Work, sums: Array, count: int) -> None:
     """Zero the first `count` listed cells."""
     width = job.channels.width

@@ -6,7 +6,7 @@ import numpy as np
 
 from gputree.kernels.backend import Subtree
 from gputree.kernels.columns.sparse import is_sparse
-from gputree.kernels.cpu import medians, scratch, stages
+from gputree.kernels.cpu import many_outputs, medians, scratch, stages
 from gputree.kernels.cpu.layout import (
     DEPTH,
     GROWN_FIELDS,
@@ -53,6 +53,7 @@ _NO_SUBTREES = Subtrees(_NONE, _NONE, 0, 0)
 class Batch:
     def __init__(self, job: Job, threads: Threads, entries: np.ndarray, sizes: np.ndarray) -> None:
         """`sizes` are the roots'."""
+        job = many_outputs.marked(job)
         rules, total = job.rules, int(sizes.sum())
         self.job, self.threads, self.entries = job, threads, entries
         self.tree_weights = np.empty(len(sizes))

@@ -13,7 +13,7 @@ from gputree.kernels.columns.values import codes_at, row_start
 from gputree.kernels.cpu.layout import TILE, LargeNodes, Scratch
 from gputree.kernels.jit.instructions import add_pair, compare, lowest_one, prefetch
 from gputree.kernels.jit.pointers import at
-from gputree.kernels.jit.portable import by_layout, for_cpu, on_cpu, on_cpu_call
+from gputree.kernels.jit.portable import by_layout, by_objective, for_cpu, on_cpu, on_cpu_call
 from gputree.kernels.job import CELLS, MISSING, ROW, SMALL, Bins, Job
 from gputree.kernels.node import KEY, NODE_FIELDS, START, STOP
 from gputree.kernels.objectives.sums import term
@@ -29,6 +29,7 @@ def terms_or_pair(job: Job) -> int:
 
 
 @on_cpu
+@by_objective
 def stage(
     job: Job, weights: Array, scaling: Array, entries: Array, size: int, own: Scratch
 ) -> None:
@@ -48,6 +49,15 @@ def add_row(sums: Array, cell: int, width: int, own: Scratch, i: int, n_terms: i
         add_pair(at(sums, 2 * cell), at(own.amounts, 2 * i))
     for which in range(i * n_terms, (i + 1) * n_terms):
         sums[cell * width + own.channels[which]] += own.amounts[which]
+
+
+@on_cpu
+@by_objective
+def add_staged(job: Job, sums: Array, cell: int, own: Scratch, i: int) -> None:
+    if job.channels.n_terms == 1:  # a constant, for the commonest case
+        add_row(sums, cell, job.channels.width, own, i, 1)
+    else:
+        add_row(sums, cell, job.channels.width, own, i, terms_or_pair(job))
 
 
 @on_cpu
@@ -88,7 +98,8 @@ def _add_tile(job: Job, work: Work, out: Array, count: int, size: int, n_terms: 
 
 
 @on_cpu_call
-def _fill(
+@by_objective
+def fill(
     job: Job,
     work: Work,
     entries: Array,
@@ -133,7 +144,7 @@ def store(
             own.features[k] = histograms.stored_feature(job, fields[KEY], n_stored, first + k)
         for i in range(count * size):
             out[i] = 0
-        _fill(job, work, rows, n, node.weights_of(job, fields), scaling, out, count)
+        fill(job, work, rows, n, node.weights_of(job, fields), scaling, out, count)
         first += count
     for i in range(own.at_once * CELLS):
         work.seen[i] = 0
@@ -193,7 +204,7 @@ def _prepare(job: Job, node: Node, work: Work, slot: int, limit: int) -> int:
             for k in range(count):
                 own.small_codes[k * SMALL + i] = row[own.features[k]]
     else:
-        _fill(job, work, node.entries, node.n, node.weights, node.scaling, work.histograms, count)
+        fill(job, work, node.entries, node.n, node.weights, node.scaling, work.histograms, count)
     return slot
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from gputree.kernels.columns import histograms
 from gputree.kernels.columns.fine import is_mixed
 from gputree.kernels.columns.values import raw_value
-from gputree.kernels.cpu.count import add_row, list_cells, terms_or_pair
+from gputree.kernels.cpu.count import add_staged, list_cells
 from gputree.kernels.jit.instructions import compare, count_ones, lowest_one
 from gputree.kernels.jit.pointers import at
 from gputree.kernels.jit.portable import for_cpu
@@ -16,7 +16,7 @@ from gputree.kernels.work import Node, Work
 @for_cpu(histograms.rank)
 def _rank(job: Job, node: Node, work: Work, index: int, feature: int) -> int:
     """Rank by bins, and read raw values only where rows share a bin that holds several."""
-    own, bins, n_terms = work.own, job.bins, terms_or_pair(job)
+    own, bins = work.own, job.bins
     codes = at(own.small_codes, index * SMALL)
     live, taken = (1 << node.n) - 1, 0
     coarse = live if bins.kinds[feature] == COARSE else 0
@@ -37,8 +37,5 @@ def _rank(job: Job, node: Node, work: Work, index: int, feature: int) -> int:
         cell = MISSING if code == MISSING else rank
         work.rows[cell] = node.entries[i] & ROW
         histograms.note_rank(job, work, i, cell)
-        if n_terms == 1:  # a constant, for the commonest case
-            add_row(work.histograms, cell, job.channels.width, own, i, 1)
-        else:
-            add_row(work.histograms, cell, job.channels.width, own, i, n_terms)
+        add_staged(job, work.histograms, cell, own, i)
     return list_cells(taken, 0, work.cells, 0)

@@ -7,6 +7,7 @@ from gputree.kernels.columns.sparse import is_sparse
 from gputree.kernels.cpu.count import stores_histograms
 from gputree.kernels.cpu.finish import STACK_FIELDS
 from gputree.kernels.cpu.layout import TILE, Descent, Kept, Scratch
+from gputree.kernels.cpu.many_outputs import ManyOutputs, factors_size
 from gputree.kernels.cpu.sparse_search import walk_for
 from gputree.kernels.finders import medians
 from gputree.kernels.job import CELLS, SMALL, Job, has_medians
@@ -16,6 +17,7 @@ from gputree.kernels.scaling import scaling_size
 from gputree.kernels.work import GRID_FIELDS, Work
 
 PASS_BYTES = 256 << 10  # of the histograms filled in one pass, to fit the second-level cache
+WIDE_PASS_BYTES = 4 << 20  # where a row's many targets cost more to read again than such a miss
 KEPT_BYTES = 16 << 20
 KEPT_VALUES = 1 << 18  # raw values of a node, between the two passes of a fine histogram
 SUBTRACT_ROWS = 1024  # for each channel
@@ -30,7 +32,8 @@ def empty_totals(job: Job, n_nodes: int, tree_weights: np.ndarray) -> Totals:
 def work_for(job: Job, rows: int, cancelled: np.ndarray) -> Work:
     """For nodes of up to so many rows."""
     width, n_terms = job.channels.width, job.channels.n_terms
-    at_once = min(job.rules.max_features, max(1, PASS_BYTES // (8 * histogram_size(job))))
+    pass_bytes = WIDE_PASS_BYTES if isinstance(job.channels, ManyOutputs) else PASS_BYTES
+    at_once = min(job.rules.max_features, max(1, pass_bytes // (8 * histogram_size(job))))
     n_values = max(CELLS, min(rows, KEPT_VALUES))
     sorted_words = (6 if is_sparse(job.bins) else 4) * job.bins.any_coarse
     own = Scratch(
@@ -59,7 +62,7 @@ def work_for(job: Job, rows: int, cancelled: np.ndarray) -> Work:
         arranged=np.empty(CELLS, np.int32),
         rows=np.empty(CELLS, np.int32),
         present=np.empty(width, np.int32),
-        factors=np.empty(width),
+        factors=np.zeros(factors_size(job)),
         carry=np.empty(width, np.int64),
         medians=medians.rooms_for(np, job, rows),
         own=own,

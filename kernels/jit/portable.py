@@ -23,6 +23,7 @@ cuda_versions: list[tuple[Any, Any]] = []
 _cpu_bodies: dict[Any, Any] = {}
 _sparse_bodies: dict[tuple[Any, str], Any] = {}
 _median_bodies: dict[Any, Any] = {}
+_many_output_bodies: dict[Any, Any] = {}
 
 
 def for_cpu(name: Any, inline: bool = True) -> Callable[[Function], Function]:
@@ -99,15 +100,38 @@ def for_medians(name: Any) -> Callable[[Function], Function]:
     return decorate
 
 
+def for_many_outputs(name: Any) -> Callable[[Function], Function]:
+    """Likewise, where the job's channels are `cpu.many_outputs.ManyOutputs`."""
+
+    def decorate(body: Function) -> Function:
+        _many_output_bodies[name] = body
+        return body
+
+    return decorate
+
+
+def _class_of(record: Any) -> Any:
+    """Of a value or its Numba type."""
+    return getattr(record, "instance_class", type(record))
+
+
+def _field(record: Any, name: str) -> Any:
+    return record[_class_of(record)._fields.index(name)]
+
+
 def _is_sparse(record: Any) -> bool:
-    """Of a value or its Numba type. A job starts with its bins, and they with the raw table."""
-    kind = getattr(record, "instance_class", type(record))
+    """A job starts with its bins, and they with the raw table."""
+    kind = _class_of(record)
     return hasattr(kind, "_fields") and (hasattr(kind, "is_sparse") or _is_sparse(record[0]))
 
 
 def body_for(name: Any, usual: Any, backend: str, arguments: Sequence[Any]) -> Any:
-    if name in _median_bodies and len(arguments[0][-1]):
+    if name in _median_bodies and len(_field(arguments[0], "ordered")):
         return _median_bodies[name]
+    if name in _many_output_bodies:
+        channels = _class_of(_field(arguments[0], "channels"))
+        if hasattr(channels, "has_many_outputs"):
+            return _many_output_bodies[name]
     other = _sparse_bodies.get((name, backend))
     return other if other and _is_sparse(arguments[0]) else usual
 
@@ -123,7 +147,7 @@ def by_layout(function: Function) -> Function:
 
 
 def by_objective(function: Function) -> Function:
-    """Declare that a function has another body, `for_medians`."""
+    """Declare that a function has another body, `for_medians` or `for_many_outputs`."""
     return by_layout(function)
 
 
