@@ -1,14 +1,14 @@
 """Squared error over many outputs. The loops run along a row's outputs, so they are vectors.
 
 These bodies give the bits of the usual ones, which take an output at a time as a GPU's lanes need.
+A random split has few boundaries, so its histograms hold only weights and it sums its lighter side.
 """
 
 import numpy as np
 
 from gputree.kernels import scaling
 from gputree.kernels.columns import fine, histograms
-from gputree.kernels.columns.grid import Grid
-from gputree.kernels.columns.values import codes_at, raw_value, row_start
+from gputree.kernels.columns.values import code_at, codes_at, raw_value, row_start
 from gputree.kernels.cpu import count
 from gputree.kernels.cpu.layout import Scratch
 from gputree.kernels.criteria.quadratic import contrast
@@ -74,11 +74,19 @@ def _add_up(job: Job, entries: Array, n: int, weights: Array, scales: Array, sum
 
 
 @on_cpu
-def _put_terms(job: Job, weights: Array, scales: Array, entry: int, out: Array, adds: bool) -> None:
+def _first_counted(job: Job) -> int:
+    """Of a histogram's channels."""
+    return job.targets.n_outputs if job.rules.random else 0
+
+
+@on_cpu
+def _put_terms(
+    job: Job, weights: Array, scales: Array, entry: int, first: int, out: Array, adds: bool
+) -> None:
     unit, n_outputs, times = job.targets.unit, job.targets.n_outputs, entry >> 32
     each = scaling.row_weight(job.weights, weights, scales, entry & ROW)
     targets = _targets_of(job, entry)
-    for output in range(n_outputs):
+    for output in range(first, n_outputs):
         amount = times * amount_of(_SQUARED, unit, _scaled(targets, scales, output), each)
         out[output] = out[output] + amount if adds else amount
     for channel in range(n_outputs, job.channels.width):
@@ -88,7 +96,8 @@ def _put_terms(job: Job, weights: Array, scales: Array, entry: int, out: Array, 
 
 @for_many_outputs(histograms.deposit)
 def _deposit(job: Job, node: Node, entry: int, sums: Array, cell: int) -> None:
-    _put_terms(job, node.weights, node.scaling, entry, at(sums, cell * job.channels.width), True)
+    out = at(sums, cell * job.channels.width)
+    _put_terms(job, node.weights, node.scaling, entry, _first_counted(job), out, True)
 
 
 @for_many_outputs(count.stage)
@@ -96,20 +105,28 @@ def _stage(
     job: Job, weights: Array, scales: Array, entries: Array, size: int, own: Scratch
 ) -> None:
     for i in range(size):
-        own.starts[i] = row_start(job.bins, entries[i] & ROW)
-        _put_terms(job, weights, scales, entries[i], at(own.amounts, i * job.channels.width), False)
+        own.starts[i], out = (
+            row_start(job.bins, entries[i] & ROW),
+            at(own.amounts, i * job.channels.width),
+        )
+        _put_terms(job, weights, scales, entries[i], _first_counted(job), out, False)
 
 
 @on_cpu
-def _add(sums: Array, amounts: Array, size: int) -> None:
-    for channel in range(size):
+def _add(job: Job, sums: Array, amounts: Array) -> None:
+    for channel in range(_first_counted(job), job.channels.width):
         sums[channel] += amounts[channel]
 
 
 @for_many_outputs(count.add_staged)
 def _add_staged(job: Job, sums: Array, cell: int, own: Scratch, i: int) -> None:
     width = job.channels.width
-    _add(at(sums, cell * width), at(own.amounts, i * width), width)
+    _add(job, at(sums, cell * width), at(own.amounts, i * width))
+
+
+@for_many_outputs(histograms.note_rank)
+def _note_rank(job: Job, work: Work, i: int, cell: int) -> None:
+    work.own.rights[i] = cell
 
 
 @for_many_outputs(count.fill)
@@ -133,34 +150,11 @@ def _fill(
             work.seen[cell] = 1
 
 
-@for_many_outputs(fine.fill)
-def _fill_fine(job: Job, node: Node, work: Work, feature: int, grid: Grid, drawn: float) -> None:
-    """The fuller side of a drawn threshold is what the other cells leave of the node's sums."""
-    cells, width, n_left = work.own.rights, job.channels.width, 0
-    for i in range(node.n):
-        value = raw_value(job.bins.raw, node.entries[i] & ROW, feature)
-        cells[i] = fine.cell_of(job, grid, drawn, value)
-        n_left += cells[i] == 0
-    fuller = np.int64(2 * n_left < node.n) if job.rules.random else -1
-    for i in range(node.n):
-        if cells[i] != fuller:
-            histograms.deposit(job, node, node.entries[i], work.histograms, cells[i])
-        if not job.rules.random:
-            work.seen[cells[i]] = 1
-    if job.rules.random:
-        own, other = at(work.histograms, fuller * width), at(work.histograms, (1 - fuller) * width)
-        gap = at(work.histograms, MISSING * width)
-        for channel in range(job.targets.n_outputs + 1):
-            own[channel] = node.sums[channel] - other[channel] - gap[channel]
-        if job.rules.min_leaf > 1:
-            own[width - 1] = node.n - other[width - 1] - gap[width - 1]
-
-
 @for_many_outputs(histograms.clear)
 def _clear(job: Job, node: Node, work: Work, sums: Array, n_cells: int) -> None:
     for j in range(n_cells):
         cell = at(sums, np.int64(work.cells[j] & (CELLS - 1)) * job.channels.width)
-        for channel in range(job.channels.width):
+        for channel in range(_first_counted(job), job.channels.width):
             cell[channel] = 0
 
 
@@ -194,30 +188,60 @@ def _best_of_waiting(
     return best, position
 
 
+@on_cpu
+def _sum_side(job: Job, node: Node, work: Work, feature: int, is_fine: bool, side: int) -> None:
+    """Into the outputs of `Work.carry`. `Scratch.sides` has each cell's, for now."""
+    n_outputs, sums = job.targets.n_outputs, work.carry
+    weight, rows = sums[n_outputs], sums[job.channels.width - 1]
+    for output in range(n_outputs):
+        sums[output] = 0
+    for i in range(node.n):
+        row = node.entries[i] & ROW
+        if is_fine:
+            value = raw_value(job.bins.raw, row, feature)
+            cell = fine.cell_of(job, fine.last_grid(work), fine.last_drawn(work), value)
+        else:
+            cell = work.own.rights[i] if node.small else code_at(job.bins, row, feature)
+        if work.own.sides[cell] == side:
+            _put_terms(job, node.weights, node.scaling, node.entries[i], 0, sums, True)
+    sums[n_outputs], sums[job.channels.width - 1] = weight, rows
+
+
 @on_cpu_call
 def _scan(
-    job: Job, node: Node, work: Work, sums: Array, cells: Array, n_cells: int, gap_first: bool
+    job: Job,
+    node: Node,
+    work: Work,
+    feature: int,
+    histogram: Histogram,
+    cells: Array,
+    n_cells: int,
+    gap_first: bool,
 ) -> tuple[float, int]:
-    n_outputs, width, left = job.targets.n_outputs, job.channels.width, work.carry
-    factors, parts = _factors(job, node, work), at(work.factors, 2 * width)
-    for channel in range(width):
-        left[channel] = sums[MISSING * width + channel] if gap_first else 0
+    n_outputs, width, own = job.targets.n_outputs, job.channels.width, work.carry
+    factors, parts, is_left = _factors(job, node, work), at(work.factors, 2 * width), work.own.sides
+    for channel in range(_first_counted(job), width):
+        own[channel] = histogram.sums[MISSING * width + channel] if gap_first else 0
+    for j in range(n_cells + 1):
+        is_left[cells[j] & (CELLS - 1)] = 0
+    is_left[MISSING] = gap_first
     while n_cells and cells[n_cells - 1] >= scan.BARRED:
         n_cells -= 1
     best, position, n_waiting = NO_SCORE, 0, 0
     for j in range(n_cells):
-        _add(left, at(sums, (cells[j] & (CELLS - 1)) * width), width)
-        weight = left[n_outputs]
+        _add(job, own, at(histogram.sums, (cells[j] & (CELLS - 1)) * width))
+        is_left[cells[j] & (CELLS - 1)], weight = 1, own[n_outputs]
         if cells[j] < scan.BARRED and scan.allowed(
-            node, job.rules.min_leaf, weight, left[width - 1]
+            node, job.rules.min_leaf, weight, own[width - 1]
         ):
-            on_left, on_right = np.float64(weight), np.float64(node.weight - weight)
-            own = at(parts, n_waiting * (n_outputs + 2))
+            if job.rules.random:  # either side gives the same score
+                _sum_side(job, node, work, feature, histogram.is_fine, 2 * weight < node.weight)
+                weight = min(weight, node.weight - weight)
+            near, far = np.float64(weight), np.float64(node.weight - weight)
+            out = at(parts, n_waiting * (n_outputs + 2))
             for k in range(n_outputs):
-                own[k] = mul(
-                    contrast(left[k], node.sums[k] - left[k], on_left, on_right), factors[k]
-                )
-            own[n_outputs], own[n_outputs + 1] = mul(on_left, on_right), j
+                out[k] = mul(contrast(own[k], node.sums[k] - own[k], near, far), factors[k])
+            out[n_outputs], out[n_outputs + 1] = mul(near, far), j
             n_waiting += 1
         if n_waiting == AT_ONCE or (n_waiting and j == n_cells - 1):
             best, position = _best_of_waiting(parts, n_outputs + 2, n_waiting, best, position)
@@ -236,7 +260,7 @@ def _call_scan(
     n_cells: int,
     gap_first: bool,
 ) -> tuple[float, int]:
-    return _scan(job, node, work, histogram.sums, cells, np.int64(n_cells), gap_first)
+    return _scan(job, node, work, feature, histogram, cells, np.int64(n_cells), gap_first)
 
 
 def factors_size(job: Job) -> int:
