@@ -1,5 +1,7 @@
 """A table's cells as plots show them: text as the user gave it, and dates as dates."""
 
+from typing import Any
+
 import numpy as np
 from scipy import sparse
 
@@ -7,23 +9,37 @@ from gputree.backends import to_host
 from gputree.data.cells import read_coded
 from gputree.data.containers import Container
 from gputree.data.schema import Schema
+from gputree.data.values import is_missing
 from gputree.kernels.table import Table
 
 
 def shown_cells(
     container: Container, schema: Schema, table: Table
 ) -> tuple[np.ndarray, np.ndarray | None]:
-    """The cells of an aligned container, with dates as numbers; and, if it has any, as text."""
+    """An aligned container's cells, with dates as numbers; and as labels, if those differ."""
     blocks = [b.toarray() if sparse.issparse(b) else to_host(b) for b in table.blocks]
     cells = numbers = np.hstack(blocks, dtype=np.float64)
+    labels: dict[int, Any] = {
+        feature: list(map(schema.column(feature).show, numbers[:, feature].tolist()))
+        for feature in schema.timed
+    }
     if schema.categorical:
         cells = numbers.astype(object)
     for feature in schema.categorical:
         coded = read_coded(container.vector(feature))
-        cells[:, feature] = np.array([*map(str, coded.values), "nan"], object)[to_host(coded.codes)]
-    if not schema.timed:
+        levels = ["nan" if is_missing(value) else str(value) for value in (*coded.values, None)]
+        codes, plain = to_host(coded.codes), list(map(without_mathtext, levels))
+        cells[:, feature] = np.array(levels, object)[codes]
+        if plain != levels:
+            labels[feature] = np.array(plain, object)[codes]
+    if not labels:
         return cells, None
     texts = cells.astype(object)
-    for feature in schema.timed:
-        texts[:, feature] = list(map(schema.column(feature).show, numbers[:, feature].tolist()))
+    for feature, column in labels.items():
+        texts[:, feature] = column
     return cells, texts
+
+
+def without_mathtext(text: str) -> str:
+    """Matplotlib reads what lies between two dollar signs as a formula, or fails on it."""
+    return text.replace("$", r"\$")

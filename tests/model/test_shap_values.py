@@ -277,6 +277,31 @@ def test_shap_s_plots_show_them(frame):
         plt.close("all")
 
 
+@pytest.mark.parametrize("level", ["$$", "$10 to $20", "$a^$", "5$", r"\$x$"])
+def test_dollar_signs_in_a_cell_stay_text(level):
+    shap, plt = pytest.importorskip("shap"), pytest.importorskip("matplotlib.pyplot")
+    from matplotlib.cbook import is_math_text
+
+    plt.switch_backend("Agg")
+    X = {"price in $": [level, "free"]}
+    found = gt.DecisionTreeRegressor().fit(X, [0, 1]).explain(X)
+    assert found.data[0, 0] == level
+    shap.plots.waterfall(found[0], show=False)
+    label = plt.gcf().axes[0].get_yticklabels()[0].get_text()
+    plt.close("all")
+    assert not is_math_text(label)
+    assert label.replace(r"\$", "$") == f"{level} = price in $"
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars", "pyarrow"])
+def test_a_gap_in_text_is_shown_alike_from_every_frame(library):
+    pytest.importorskip("shap")
+    module = pytest.importorskip(library)
+    X = (module.table if library == "pyarrow" else module.DataFrame)({"v": ["a", "None", None]})
+    found = gt.DecisionTreeRegressor().fit(X, [0, 1, 2]).explain(X)
+    assert found.data[:, 0].tolist() == ["a", "None", "nan"]
+
+
 def test_only_explain_needs_shap(monkeypatch):
     monkeypatch.setitem(sys.modules, "shap", None)
     model = gt.DecisionTreeRegressor().fit([[0], [1]], [0, 2])
