@@ -14,7 +14,7 @@ from gputree.kernels.table import Array, Table
 from gputree.model.batches import batches
 from gputree.model.forest import Forest
 from gputree.model.path_plan import PathPlan, path_plan
-from gputree.model.prediction import _beside, check_room_for_values
+from gputree.model.prediction import beside, check_room_for_values
 
 _MOST_ROWS = {"numpy": 1 << 11, "cuda": 1 << 17}  # in a batch; a GPU needs many to be busy
 _ROUND_STEPS = 1 << 29  # for all its rows: it keeps a launch short, and the progress bar moving
@@ -39,7 +39,7 @@ def shap_values(
             for column, own in itertools.groupby(parts, operator.itemgetter(0)):
                 total = functools.reduce(operator.iadd, (part for _, part in own))
                 total /= forest.n_trees * forest.sum_scale
-                out[rows, column] = _beside(table, backend, total).T
+                out[rows, column] = beside(table, backend, total).T
             for column in plan.mirrored:
                 out[rows, column] = 0.0 - out[rows, column + 1]
             if not len(plan.columns):

@@ -12,7 +12,7 @@ from gputree.kernels.table import Array, Table
 from gputree.model.batches import batches
 from gputree.model.class_lists import starts_of
 from gputree.model.forest import Forest
-from gputree.model.prediction import _beside, check_room_for_values, held
+from gputree.model.prediction import beside, check_room_for_values, held
 
 _MOST_ROWS = {"numpy": 1 << 14, "cuda": 1 << 20}  # in a batch; a GPU needs many to be busy
 _MOST_SEARCHES = 1 << 28  # of a leaf for a quantile, in a batch: it keeps a launch short
@@ -33,23 +33,32 @@ class LeafTargets:
             starts - starts[0], self.members[:, starts[0] : starts[-1]], self.targets
         )
 
-    def ranked_among(self, targets: np.ndarray) -> np.ndarray:
-        """The members, with their ranks among some more targets."""
-        if len(targets) == len(self.targets):
-            return self.members
-        ranks = np.searchsorted(targets, self.targets)
-        return ranks[self.members // WHOLE] * WHOLE + self.members % WHOLE
-
 
 def join(parts: Sequence[LeafTargets]) -> LeafTargets:
-    """Of the same forests that `forest.join` joins. Their training rows may differ."""
+    """Of the same forests that `forest.join` joins. Their training rows may differ.
+
+    Targets that no leaf holds are dropped, or a file would give away rows that were left out.
+    """
     sources = {id(part.targets): part.targets for part in parts}
-    targets = parts[0].targets
-    if len(sources) > 1:
-        targets = np.unique(np.concatenate(list(sources.values())))
+    used = {key: np.zeros(len(source), bool) for key, source in sources.items()}
+    for part in parts:
+        if not used[id(part.targets)].all():
+            used[id(part.targets)][part.members // WHOLE] = True
+    kept = [source[used[key]] for key, source in sources.items()]
+    targets = kept[0] if len(kept) == 1 else np.unique(np.concatenate(kept))
+    ranks = {
+        key: np.searchsorted(targets, source)
+        for key, source in sources.items()
+        if not np.array_equal(source, targets)
+    }
     starts = starts_of(np.concatenate([np.diff(part.starts) for part in parts]))
-    members = np.concatenate([part.ranked_among(targets) for part in parts], axis=1)
-    return LeafTargets(starts, np.ascontiguousarray(members), targets)
+    members = [_ranked(part.members, ranks.get(id(part.targets))) for part in parts]
+    return LeafTargets(starts, np.ascontiguousarray(np.concatenate(members, axis=1)), targets)
+
+
+def _ranked(members: np.ndarray, ranks: np.ndarray | None) -> np.ndarray:
+    """With each old rank's new one, if they have changed."""
+    return members if ranks is None else ranks[members // WHOLE] * WHOLE + members % WHOLE
 
 
 def predict_quantiles(
@@ -81,5 +90,5 @@ def predict_quantiles(
             if skipped:
                 leaves = xp.where(backend.from_host(skipped(rows), bool), SKIPPED, leaves)
             backend.find_quantiles(members, Asked(leaves, wanted, len(quantiles), found))
-            out[rows] = _beside(table, backend, found)
+            out[rows] = beside(table, backend, found)
     return out

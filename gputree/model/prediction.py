@@ -23,7 +23,8 @@ def held(backend: Backend, forest: Forest) -> Trees:
     return backend.hold(forest, trees)
 
 
-def _beside(table: Table, backend: Backend, result: Array) -> Array:
+def beside(table: Table, backend: Backend, result: Array) -> Array:
+    """A backend's result, moved to where the table is."""
     if table.on_device:
         return array_module(table.blocks[0]).asarray(result)
     return backend.to_host(result)
@@ -53,7 +54,7 @@ def predict(backend: Backend, forest: Forest, table: Table) -> Array:
     if not table.on_device:
         check_room_for_values(table.n_rows, forest.width, "Predict fewer rows at a time.")
     with backend.running():
-        return _beside(table, backend, _means(backend, forest, table))
+        return beside(table, backend, _means(backend, forest, table))
 
 
 def likeliest(backend: Backend, forest: Forest, table: Table) -> Array:
@@ -70,11 +71,11 @@ def likeliest(backend: Backend, forest: Forest, table: Table) -> Array:
                 numbers[0][:, None] if len(numbers) == 1 else backend.xp.stack(numbers, 1)
             )
         whole = pieces[0] if len(pieces) == 1 else backend.xp.concatenate(pieces)
-        return _beside(table, backend, whole)
+        return beside(table, backend, whole)
 
 
 def apply(backend: Backend, forest: Forest, table: Table) -> Array:
     """Each row's leaf in each tree, int64 (rows, trees)."""
     with backend.running():
         leaves = backend.apply(*_loaded(backend, forest, table, forest.n_trees))
-        return _beside(table, backend, leaves)
+        return beside(table, backend, leaves)

@@ -46,6 +46,31 @@ def test_its_means_and_its_trees_are_saved_without_the_targets(path):
         assert type(gt.load(path)) is type(part)
 
 
+def stored_targets(model, path):
+    model.save(path)
+    return safetensors.numpy.load_file(path)["targets"].tolist()
+
+
+@pytest.mark.parametrize("bootstrap", [False, True])
+def test_rows_that_no_tree_took_are_not_saved(bootstrap, path):
+    X, y = table("squared_error", 40)
+    y, w = y.ravel(), np.arange(40) % 2
+    model = gt.RandomForestQuantileRegressor(2, bootstrap=bootstrap, random_state=0).fit(X, y, w)
+    taken = np.intersect1d(np.concatenate(model.estimators_samples_), np.flatnonzero(w))
+    assert stored_targets(model, path) == sorted(set(y[taken]))
+    assert_array_equal(gt.load(path).predict(X, QUANTILES), model.predict(X, QUANTILES))
+
+
+def test_dropped_trees_take_their_targets_with_them(path):
+    X, y = table("squared_error", 40)
+    model = gt.RandomForestQuantileRegressor(2, warm_start=True, random_state=0).fit(X, y)
+    before = stored_targets(model, path), model.predict(X, QUANTILES)
+    model.set_params(n_estimators=4).fit(X, y + 0.123)
+    model.estimators_ = model.estimators_[:2]
+    assert stored_targets(model, path) == before[0]
+    assert_array_equal(model.predict(X, QUANTILES), before[1])
+
+
 def test_a_reader_that_lacks_them_refuses_the_file(path, monkeypatch):
     monkeypatch.setattr(model_file, "UNDERSTOOD", frozenset())
     with pytest.raises(ValueError, match="requires 'leaf_targets'"):
