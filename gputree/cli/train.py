@@ -41,7 +41,10 @@ def train(
     max_bins: Annotated[int, Option(min=0, max=256, help="0 tries every threshold.")] = 256,
     criterion: Annotated[
         str | None,
-        Option(help="gini, entropy, misclassification or chi_square; squared_error or poisson."),
+        Option(
+            help="gini, entropy, misclassification or chi_square; squared_error, absolute_error "
+            "or poisson."
+        ),
     ] = None,
     class_weight: Annotated[
         Literal["balanced"] | None, Option(help="Give each class the same total weight.")

@@ -44,14 +44,15 @@ def _check_columns(forest: Forest, schema: Schema) -> None:
         }:
             raise ValueError(
                 f"scikit-learn's trees, as SHAP and Treelite read them, have no set splits, and "
-                f"{_title(schema, feature)} is categorical. Encode it as numbers and fit again, "
-                "or use to_onnx()."
+                f"{_title(schema, feature)} is categorical. For SHAP values, call "
+                "model.shap_values(X). Otherwise use to_onnx(), or encode it as numbers and fit "
+                "again."
             )
         if column.kind in (DATE, DURATION):
             raise ValueError(
                 f"scikit-learn's trees read float32, which cannot hold the {column.kind}s in "
-                f"{_title(schema, feature)}. Turn them into small numbers and fit again, or use "
-                "to_onnx()."
+                f"{_title(schema, feature)}. For SHAP values, call model.shap_values(X). "
+                "Otherwise use to_onnx(), or turn them into small numbers and fit again."
             )
 
 

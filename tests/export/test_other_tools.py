@@ -131,8 +131,9 @@ def test_sklearn_twin_keeps_decimals_beside_random_thresholds():
 )
 def test_sklearn_twin_is_refused_with_the_reason(column, reason):
     model = gt.DecisionTreeClassifier().fit(pd.DataFrame({"v": column}), np.arange(40) >= 20)
-    with pytest.raises(ValueError, match=f"{reason}.*column 'v'"):
+    with pytest.raises(ValueError, match=f"{reason}.*column 'v'") as refusal:
         model.to_sklearn()
+    assert reason == "float32" or "model.shap_values(X)" in str(refusal.value)
 
 
 def test_sklearn_twin_is_refused_where_float32_cannot_reach_a_leaf():
