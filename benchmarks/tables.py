@@ -44,7 +44,8 @@ def _markdown(rows):
 
 
 def _timed(record):
-    score = f" ({record['score']:.3f})" if "score" in record else ""
+    covered = f", {record['coverage']:.1%} covered" if "coverage" in record else ""
+    score = f" ({record['score']:.3f}{covered})" if "score" in record else ""
     return duration(record["seconds"]) + score
 
 

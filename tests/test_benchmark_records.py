@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from benchmarks import gpu, results
+from benchmarks import gpu, results, tables
 
 
 def outcomes(result_file):
@@ -33,3 +33,9 @@ def test_a_run_that_is_stopped_leaves_the_truth(tmp_path):
 def test_a_part_without_enough_time(tmp_path, seconds, outcome):
     endless = [sys.executable, "-c", "import signal; signal.pause()"]
     assert gpu._run("part", endless, seconds, tmp_path)["outcome"] == outcome
+
+
+def test_a_table_of_intervals_shows_their_coverage():
+    record = {"table": "quantiles", "job": "houses", "library": "gputree", "seconds": 2}
+    content = {"machine": {"threads": 1}, "records": [record | {"score": 0.5, "coverage": 0.912}]}
+    assert "| houses | 2 s (0.500, 91.2% covered) |" in tables.render(content, "quantiles")
