@@ -1,5 +1,6 @@
 """Any container of rows and columns, behind one small interface."""
 
+import contextlib
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from itertools import chain
@@ -125,6 +126,10 @@ def as_array(value: Any, name: str) -> Array:
 
 def _from_list(items: Sequence[Any]) -> np.ndarray:
     """Objects, wherever NumPy would change a cell or give every cell a long text's room."""
+    if _adds_up(items):
+        array = np.asarray(items)
+        if not (np.abs(array) >= 2**53).any():
+            return array
     types = _cell_types(items)
     if any(issubclass(kind, _TEXTS) for kind in types):
         is_flat = len(types) == 1 and type(items[0]) in types
@@ -136,6 +141,14 @@ def _from_list(items: Sequence[Any]) -> np.ndarray:
     kind = array.dtype.kind
     changed = kind in "US" or (kind == "f" and (np.abs(array) >= 2**53).any())
     return np.array(items, object) if changed else array
+
+
+def _adds_up(rows: Sequence[Any]) -> bool:
+    """Whether these are lists of plain numbers. A sum is the quickest look at every cell."""
+    with contextlib.suppress(TypeError, LookupError, OverflowError):
+        if type(rows[0]) is list and type(rows[0][0]) in (int, float):
+            return type(sum(map(sum, rows))) in (int, float)
+    return False
 
 
 def _cell_types(items: Sequence[Any]) -> set[type]:

@@ -15,6 +15,7 @@ from gputree.kernels.cpu import scratch, stages
 from gputree.kernels.cpu.batch import NO_LARGE_NODES, ROW_VISITS, Batch
 from gputree.kernels.cpu.count import stores_histograms
 from gputree.kernels.finders.candidates import NO_SCORE, SPLIT_FIELDS, Splits
+from gputree.kernels.job import CELLS
 from gputree.kernels.node import NODE_FIELDS, OPEN, SPLIT, START, STATE, STOP, Totals
 from gputree.kernels.trees import empty_nodes
 
@@ -72,7 +73,8 @@ class CpuFrontier:
     def count(self, totals: Totals) -> np.ndarray:
         job, size = self._batch.job, histogram_size(self._batch.job)
         n_stored = min(job.rules.max_features, STORED_BYTES // (8 * size * len(self)))
-        if not stores_histograms(job.bins) or job.rules.sort_always:
+        is_short = self._sizes[0] < CELLS and n_stored < job.rules.max_features  # saves no work
+        if not stores_histograms(job.bins) or job.rules.sort_always or is_short:
             n_stored = 0
         stored, scalings = (
             np.empty((len(self), n_stored * size), np.int64),

@@ -33,14 +33,17 @@ class Raw(NamedTuple):
 
 def locate(table: Table) -> Raw:
     """The table must outlive the result."""
-    layout = []
-    for block in table.blocks:
-        address, (step, column_step) = block.ctypes.data, block.strides
-        code = _TYPES[block.dtype]
-        layout += [(address + j * column_step, step, code) for j in range(block.shape[1])]
+    runs = [(b.ctypes.data, b.strides[0], _TYPES[b.dtype]) for b in table.blocks]
+    layout, step = np.array(runs, np.int64), runs[0][1]
+    if table.n_features > len(runs):
+        layout, first = layout.repeat([block.shape[1] for block in table.blocks], 0), 0
+        for block in table.blocks:
+            if (width := block.shape[1]) > 1:
+                layout[first : first + width, 0] += np.arange(width) * block.strides[1]
+            first += width
     whole = len(table.blocks) == 1 and table.blocks[0].flags.c_contiguous and step <= _SHORT_ROW
     return Raw(
-        np.array(layout, np.int64),
+        layout,
         table.n_rows,
         step if whole else 0,
         table.float_type == np.float32,
