@@ -31,6 +31,9 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "emulator" in item.fixturenames:
             item.add_marker(pytest.mark.cuda)
+        if DEVICE.kind != "gpu" and item.get_closest_marker("cuda"):
+            # The emulator compiles anew in each process, so one process takes all its tests.
+            item.add_marker(pytest.mark.xdist_group("cuda"))
         if DEVICE.kind == "none" and item.get_closest_marker("cuda"):
             item.add_marker(pytest.mark.skip(reason=DEVICE.description))
 
