@@ -108,6 +108,8 @@ def relative(content, table):
         for way, record in records.items():
             ratio = f"{record['seconds'] / first:.2f}"
             rows.append({"work": job, "way": way, "time": _timed(record), "of the first": ratio})
+            for name, figure in (("extra memory", "host_bytes"), ("model", "model_bytes")):
+                rows[-1][name] = figure in record and f"{record[figure] / 1e6:,.0f} MB"
     return _markdown(rows)
 
 
@@ -187,7 +189,7 @@ def render(content, table):
         "checks": checks,
         "machine": machine,
     }
-    layouts |= {"cli": relative, "dask": relative, "wide_csv": relative}
+    layouts |= {"cli": relative, "dask": relative, "large": relative, "wide_csv": relative}
     layouts |= {"shapes": time_and_memory, "sparse": time_and_memory}
     if table == "stages":
         return stages(content, table)

@@ -15,7 +15,10 @@ from threadpoolctl import ThreadpoolController
 from gputree.alerts import warn
 from gputree.kernels.backend import Backend
 from gputree.kernels.cpu.backend import CpuBackend
+from gputree.kernels.cpu.runner import CpuRunner
 from gputree.kernels.cuda import diagnosis
+from gputree.kernels.host_memory import free_bytes
+from gputree.kernels.runner import Runner
 from gputree.kernels.table import Array, Table, is_thin
 
 BACKENDS = ("auto", "cuda", "numpy")
@@ -34,7 +37,11 @@ def fit_work(table: Table, max_features: int, n_trees: int) -> float:
     """That a GPU could take over. It would visit every zero of a thin table; the CPU does not."""
     if is_thin(table.n_stored, table.n_rows, table.n_features):
         return 0.0
-    return float(table.n_rows) * table.n_rows.bit_length() * max_features * n_trees
+    return dense_fit_work(table.n_rows, max_features, n_trees)
+
+
+def dense_fit_work(n_rows: int, max_features: int, n_trees: int) -> float:
+    return float(n_rows) * n_rows.bit_length() * max_features * n_trees
 
 
 def predict_work(n_rows: int, n_trees: int) -> float:
@@ -109,7 +116,21 @@ def choose_backend(
         if name == "cuda":
             raise BackendUnavailableError(f"{source} is 'cuda', but {problem}")
         _warn_once(problem)
-    return CpuBackend(threads)
+    return CpuBackend(threads, memory_budget)
+
+
+def runners_for(backend: Backend, n_threads: int, budget: int | None) -> tuple[list[Runner], int]:
+    """Two that share a running backend's threads and memory, or one for a lone CPU thread.
+
+    With them comes that memory, in bytes.
+    """
+    if backend.name == "cuda":
+        from gputree.kernels.cuda.runner import CudaRunner
+
+        runners = [CudaRunner(max(1, n_threads // 2), budget) for _ in range(2)]
+        return [*runners], runners[0].room
+    shares = (n_threads - n_threads // 2, n_threads // 2)
+    return [CpuRunner(share) for share in shares if share], budget or free_bytes()
 
 
 def array_module(array: Array) -> ModuleType:

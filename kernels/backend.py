@@ -21,6 +21,10 @@ SORT_VISITS = 12  # what gathering and sorting a value costs, in visits to a cod
 Record = TypeVar("Record", Trees, Paths, Members)
 
 
+class DeviceMemoryError(MemoryError):
+    """The GPU's memory, or the budget for it, ran out. The host's may not have."""
+
+
 class Level(NamedTuple):
     """The nodes that a frontier held. Their links still lack the distance to the right child.
 

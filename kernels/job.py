@@ -31,7 +31,7 @@ class Bins(NamedTuple):
     n_features: int
     codes: Array  # uint8 (rows, stride): each value's bin
     stride: int
-    low: Array  # float64 (features, width): each bin's least value; NaN if it has none
+    low: Array  # float64 (features, width): each bin's least value; see `growth.bounds`
     high: Array
     width: int  # a power of two; a feature's last bin is the missing one
     kinds: Array  # uint8 (features)
@@ -93,6 +93,7 @@ class Rules(NamedTuple):
     min_decrease: float  # splits that surely decrease the impurity by less need not be made
     monotone: bool  # whether any feature is constrained; see `bands`
     directions: Array  # int8 (features), if so: 1 where values rise with it, -1 where they fall
+    resumes: bool = False  # whether the first nodes are no roots; depths then count from them
 
 
 class Lists(NamedTuple):

@@ -77,10 +77,11 @@ def describe(job: Job, fields: Array, depth: int, totals: Totals, out: Nodes, in
     for word in range(set_words):
         out.sets[index * set_words + word] = 0
     summing.record(job, totals.scalings, totals.sums, out, index)
-    if depth == 0:
+    is_root = depth == 0 and not rules.resumes
+    if is_root:
         totals.tree_weights[fields[TREE]] = summing.real_total(job, totals.scalings, totals.sums)
     if rules.monotone:
-        bands.describe(job, at(fields, BAND), depth == 0, totals.scalings, totals.sums)
+        bands.describe(job, at(fields, BAND), is_root, totals.scalings, totals.sums)
     is_open = depth < rules.max_depth and n >= rules.min_split
     is_open = is_open and not summing.is_pure(job, totals.scalings, totals.sums)
     if is_open and rules.min_decrease > 0:

@@ -1,23 +1,32 @@
 """Fits on a real cluster of processes, against local fits."""
 
+import itertools
 import os
 import signal
 
 import numpy as np
 import pytest
+from hypothesis import Phase, given, settings
+from hypothesis import strategies as st
 from sklearn.base import clone
 
 import gputree as gt
 from gputree.cli import run
 from gputree.synthetic import make_table
-from growth_cases import assert_same_arrays
+from growth_cases import assert_same_arrays, estimator, table, weights, with_categories
 
+dask = pytest.importorskip("dask")
 distributed = pytest.importorskip("distributed")
 da = pytest.importorskip("dask.array")
 dd = pytest.importorskip("dask.dataframe")
 pd = pytest.importorskip("pandas")
 
-from gputree.dask import _grow_share, _Job, fit, predict  # noqa: E402
+from gputree.dask import fit, predict  # noqa: E402
+from gputree.dask.cluster import wait_for  # noqa: E402
+from gputree.dask.partitions import Partitions  # noqa: E402
+
+
+pytestmark = pytest.mark.xdist_group("dask")  # they share one cluster
 
 
 @pytest.fixture(scope="module")
@@ -25,9 +34,9 @@ def client():
     local = {"host": "127.0.0.1", "dashboard_address": None}
     with distributed.LocalCluster(n_workers=1, threads_per_worker=1, **local) as cluster:
         cluster.new_spec["options"]["nthreads"] = 2  # a mix of workers
-        cluster.scale(2)
+        cluster.scale(3)
         with distributed.Client(cluster, set_as_default=False) as client:
-            client.wait_for_workers(2)
+            client.wait_for_workers(3)
             yield client
 
 
@@ -40,6 +49,22 @@ def frame():
     table["few"] = np.where(y > 1, "high", rng.choice(["a", "b"], len(y)))
     table["many"] = [f"level {n}" for n in rng.integers(400, size=len(y))]
     return table, pd.Series(y)
+
+
+SHARDED = {"memory_budget": 40_000}  # too little for any worker to hold one of these tables
+
+
+def partitioned(X, cuts):
+    """A lazy frame or series whose partitions end at these rows. Some may be empty."""
+    edges = [0, *sorted(cuts), len(X)]
+    return dd.from_delayed(
+        [dask.delayed(X.iloc[a:b]) for a, b in itertools.pairwise(edges)], X.iloc[:0]
+    )
+
+
+def set_status(status, dask_worker):
+    dask_worker.memory_manager.memory_pause_fraction = False  # or it would undo this
+    dask_worker.status = distributed.Status[status]
 
 
 def assert_same_model(model, expected):
@@ -85,17 +110,79 @@ def test_dask_collections_and_warm_start(client, frame):
     assert_same_model(model, gt.RandomForestRegressor(5, random_state=0).fit(X, y))
 
 
-def test_each_worker_is_sent_the_table_once(client, monkeypatch):
-    sent, scatter, shares = [], client.scatter, []
+@pytest.mark.filterwarnings("ignore:Some inputs do not have OOB")
+@settings(max_examples=8, phases=[Phase.generate])
+@given(
+    criterion=st.sampled_from(["gini", "squared_error"]),
+    family=st.sampled_from(["DecisionTree", "RandomForest"]),
+    kind=st.sampled_from([None, "whole", "fractional"]),
+    cuts=st.lists(st.integers(0, 900), max_size=3),
+    other_cuts=st.lists(st.integers(0, 900), max_size=2),
+    n_workers=st.integers(1, 3),
+)
+def test_any_partitioning_gives_the_local_model(
+    client, criterion, family, kind, cuts, other_cuts, n_workers
+):
+    X, y = table(criterion, 900, 4, gaps=0.05)
+    order = np.argsort(y, kind="stable")  # so that a class may be in one partition alone
+    X, y, w = with_categories(X[order], (5, 500)), pd.Series(y[order]), weights(kind, 900)
+    forest = {"n_estimators": 2, "oob_score": True} if family == "RandomForest" else {}
+    model = estimator(criterion, family, **forest)
+    lazy = partitioned(X, cuts), partitioned(y, other_cuts), w
+    idle = sorted(client.nthreads())[n_workers:]
+    for worker in idle:
+        client.run(set_status, "paused", workers=[worker])
+    try:
+        sharded = fit(clone(model).set_params(**SHARDED), *lazy, client=client)
+    finally:
+        client.run(set_status, "running")
+    assert_same_model(sharded, model.fit(X, y, w))
 
-    def counted(data, workers, **options):
-        sent.extend(workers)
-        return scatter(data, workers, **options)
 
-    monkeypatch.setattr(client, "scatter", counted)
-    fit(gt.RandomForestClassifier(40), *make_table(500, 4), client=client, progress=shares.append)
-    assert sorted(sent) == sorted(client.nthreads())
-    assert len(shares) > len(sent)
+def test_the_client_is_sent_no_rows_but_the_sample(client, monkeypatch):
+    X, y = make_table(300_000, 10)
+    lazy = da.from_array(X, (70_000, 4)), da.from_array(y, 100_000)
+    received, gather = [], client.gather
+
+    def weighed(futures):
+        received.append(dask.sizeof.sizeof(found := gather(futures)))
+        return found
+
+    monkeypatch.setattr(client, "gather", weighed)
+    model = gt.DecisionTreeClassifier(max_depth=6, random_state=0)
+    for budget in (None, 4_000_000):
+        assert_same_model(
+            fit(clone(model).set_params(memory_budget=budget), *lazy, client=client),
+            model.fit(X, y),
+        )
+    assert max(received) < X.nbytes / 8
+
+
+def test_a_local_table_that_no_worker_has_room_for(client, frame):
+    model = gt.ExtraTreesRegressor(2, random_state=0, max_depth=6)
+    assert_same_model(
+        fit(clone(model).set_params(**SHARDED), *frame, client=client), model.fit(*frame)
+    )
+
+
+def test_a_table_too_large_for_the_cluster_is_refused_with_sizes(client):
+    X = da.broadcast_to(da.zeros(1000, np.float32), (2 * 10**9, 1000), (10**9, 1000))
+    with pytest.raises(
+        MemoryError, match=r"10,000,000,000,000 bytes.* 3 Dask worker\(s\) have [\d,]+"
+    ):
+        fit(gt.RandomForestClassifier(), X, X[:, 0], client=client)
+
+
+def test_lengths_that_differ_are_refused(client):
+    with pytest.raises(ValueError, match="X has 10 rows, but y has 9"):
+        fit(gt.DecisionTreeRegressor(), da.ones((10, 2), chunks=4), np.ones(9), client=client)
+
+
+def test_a_quantile_forest(client, frame):
+    X, y = frame
+    model = gt.RandomForestQuantileRegressor(3, random_state=0)
+    shared = fit(clone(model), partitioned(X, [700]), y, client=client)
+    np.testing.assert_array_equal(shared.predict(X, 0.9), model.fit(X, y).predict(X, 0.9))
 
 
 def test_a_worker_s_error_reaches_the_caller(client):
@@ -142,39 +229,78 @@ def test_train_with_a_scheduler(client, frame, tmp_path, monkeypatch):
     assert_same_model(gt.load("shared.gputree"), gt.load("local.gputree"))
 
 
-@pytest.mark.parametrize(("n_jobs", "expected"), [(None, {1, 2}), (-1, {1, 2}), (3, {3})])
-def test_a_worker_fits_on_its_own_threads_under_omp_num_threads(client, n_jobs, expected):
-    class Counting:
-        def _grow(self, *_):
-            return self.n_jobs, os.environ["OMP_NUM_THREADS"]
+def interrupted(client, budget, strike):
+    """Whether a fit gives the local model if `strike` is called once its first trees are grown."""
+    X, y = make_table(4000, 6)
+    model, struck = gt.RandomForestClassifier(40, random_state=0, max_depth=6, oob_score=True), []
 
-    estimator = Counting()
-    estimator.n_jobs = n_jobs
-    job = _Job(estimator, None, None, gt.__version__)
-    shares = [client.submit(_grow_share, job, [], workers=w, pure=False) for w in client.nthreads()]
-    assert {share.forest for share in client.gather(shares)} == expected
+    def once(_):
+        if not struck:
+            struck.append(strike())
+
+    lazy = da.from_array(X, (1000, -1)), da.from_array(y, 1000)
+    shared = fit(clone(model).set_params(memory_budget=budget), *lazy, client=client, progress=once)
+    assert struck
+    assert_same_model(shared, model.fit(X, y))
 
 
-def test_a_killed_worker_s_trees_are_grown_again(client):
-    X, y = make_table(20_000, 10)
-    estimator = gt.RandomForestClassifier(40, random_state=0, oob_score=True)
-    pids = client.run(os.getpid)
-    # Frozen before it starts its share, and killed once the other worker has finished one.
-    victim, submit, lost = min(pids), client.submit, []
+def fullest_worker(client):
+    return max(client.has_what().items(), key=lambda item: len(item[1]))[0]
 
-    def freeze(*arguments, workers, **options):
-        if workers == [victim] and not lost:
-            os.kill(pids[victim], signal.SIGSTOP)
-            lost.append(arguments[-1])
-        return submit(*arguments, workers=workers, **options)
 
-    def kill(_):
-        if lost and victim in pids:
-            os.kill(pids.pop(victim), signal.SIGKILL)
+@pytest.mark.parametrize("budget", [None, 100_000], ids=["shares", "shards"])
+def test_a_worker_that_is_paused_during_the_fit(client, budget):
+    try:
+        interrupted(
+            client,
+            budget,
+            lambda: client.run(set_status, "paused", workers=[fullest_worker(client)]),
+        )
+    finally:
+        client.run(set_status, "running")
 
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(client, "submit", freeze)
-        fit(estimator, X, y, client=client, progress=kill)
-    assert len(lost[0]) > 0
-    assert victim not in client.nthreads()
-    assert_same_model(estimator, clone(estimator).fit(X, y))
+
+def test_a_task_that_waits_on_a_paused_worker_is_moved(client):
+    """The worker pauses as the task arrives, before the scheduler hears of it."""
+    victim = min(client.nthreads())
+
+    def set_running(running, dask_worker):
+        dask_worker.state.running = running
+
+    client.run(set_running, False, workers=[victim])
+    try:
+        stuck = client.submit(os.getpid, workers=[victim], allow_other_workers=True, pure=False)
+        with pytest.raises(TimeoutError):
+            stuck.result(0.3)
+        client.run(set_status, "paused", workers=[victim])
+        wait_for(client, [stuck])
+    finally:
+        client.run(set_status, "running")
+    assert stuck.result() != client.run(os.getpid)[victim]
+
+
+def kill_fullest_worker(client):
+    victim = fullest_worker(client)
+    os.kill(client.run(os.getpid, workers=[victim])[victim], signal.SIGKILL)
+
+
+@pytest.mark.parametrize("budget", [None, 100_000], ids=["shares", "shards"])
+def test_a_worker_that_is_killed_during_the_fit(client, budget):
+    interrupted(client, budget, lambda: kill_fullest_worker(client))
+
+
+def test_a_partition_that_comes_out_differently_is_an_error(client, monkeypatch):
+    unseeded = dask.delayed(lambda: np.random.default_rng().random((500, 2)))
+    X = da.from_delayed(unseeded(), (500, 2), float)
+    shards = Partitions.shards
+
+    def then_lost(*arguments):
+        kept = shards(*arguments)
+        holder = client.who_has(kept)[kept[0].key]
+        for pid in client.run(os.getpid, workers=list(holder)).values():
+            os.kill(pid, signal.SIGKILL)
+        return kept
+
+    monkeypatch.setattr(Partitions, "shards", then_lost)
+    with pytest.raises(RuntimeError, match="came out differently"):
+        fit(gt.DecisionTreeRegressor(**SHARDED), X, np.arange(500.0), client=client)

@@ -53,6 +53,12 @@ CASES = (
         traits=("weights", "two outputs", "on the GPU"),
         rows=60,
     ),
+    Case(
+        "shards",
+        gt.RandomForestRegressor(**_FOREST, oob_score=True, memory_budget=1 << 20),
+        None,
+        ("text", "gaps"),
+    ),
     Case("a table that is copied in pieces", _Classifier(max_depth=1), 2, (), 40_000, 28),
 )
 
@@ -68,6 +74,8 @@ def _results(case: Case, backend: str) -> dict[str, np.ndarray]:
     if backend == "cuda" and "on the GPU" in case.traits:
         X = choose_backend(backend, work=0).xp.asarray(X)
     model = clone(case.estimator).set_params(backend=backend, random_state=0)
+    if backend == "numpy":
+        model.set_params(memory_budget=None)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Some inputs do not have OOB")  # of so few trees
         model.fit(X, y, weights)

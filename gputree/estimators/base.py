@@ -8,7 +8,8 @@ the seeds can be grown elsewhere and joined.
 import dataclasses
 import os
 from collections.abc import Callable
-from typing import Any, NamedTuple, Self
+from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from sklearn.base import BaseEstimator, MultiOutputMixin
@@ -26,20 +27,28 @@ from gputree.backends import (
     predict_work,
     to_host,
 )
-from gputree.data.containers import Container, open_container
-from gputree.data.encoding import encode_table, learn_table
+from gputree.data.containers import open_container
+from gputree.data.encoding import encode_table, learn_table, without_own_targets
+from gputree.data.levels import Evidence
 from gputree.data.schema import Schema
+from gputree.data.sources import is_dataset
 from gputree.data.weights import read_weights
+from gputree.estimators import memory
+from gputree.estimators import progress as bars
 from gputree.estimators.attributes import ModelAttributes
 from gputree.estimators.constraints import read_directions
 from gputree.estimators.explaining import Explaining
+from gputree.estimators.memory import Progress
 from gputree.estimators.parameters import check_parameters, make_recipe
 from gputree.fitted import Fitted
-from gputree.growth.builder import grow_forest
-from gputree.growth.recipe import Categories, Examples, Recipe
+from gputree.growth.recipe import Examples, Recipe, categories_of
+from gputree.kernels.backend import Backend, DeviceMemoryError
 from gputree.kernels.table import Array, Table
 from gputree.model import prediction
 from gputree.model.forest import Forest
+
+if TYPE_CHECKING:
+    from gputree.shards.table import ShardedTable
 
 _OF_SOME_FITS = {
     "_views",
@@ -49,15 +58,18 @@ _OF_SOME_FITS = {
     "oob_prediction_",
 }
 
+AnyExamples: TypeAlias = "Examples | ShardedTable"
+LeftOut: TypeAlias = Callable[[], AnyExamples]
+
 
 class Plan(NamedTuple):
     """A fit that has passed every check."""
 
-    examples: Examples
+    examples: AnyExamples
     recipe: Recipe
     seeds: np.ndarray  # of the trees that are still to grow
     schema: Schema
-    container: Container
+    left_out: LeftOut | None  # makes the examples of an out-of-bag score, if they are others
     earlier: Fitted | None  # what `warm_start` keeps
 
 
@@ -80,16 +92,20 @@ class TreeModel(ModelAttributes, Explaining, MultiOutputMixin, BaseEstimator):
     backend: str = "auto"
     n_jobs: int | None = None
     memory_budget: int | None = None
+    temp_folder: str | os.PathLike[str] | None = None
 
+    _keeps_targets = False  # whether the model holds something of every row in every tree
     __metadata_request__fit = {"check_input": UNUSED}  # noqa: RUF012
     __metadata_request__predict = {"check_input": UNUSED}  # noqa: RUF012
 
     @on_device_of_table
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
         """Grow the model. The checks cost next to nothing, so `check_input` is ignored."""
-        plan = self._prepare(X, y, sample_weight)
-        grown = self._grow(plan.examples, plan.recipe, plan.seeds) if len(plan.seeds) else ()
-        return self._finish(plan, *grown)
+        if isinstance(X, np.memmap) or is_dataset(X):
+            from gputree.estimators.batch_fit import fit_batches
+
+            return fit_batches(self, X, y, sample_weight)
+        return self._fit_whole(X, y, sample_weight)
 
     @property
     def feature_importances_(self) -> np.ndarray:
@@ -108,6 +124,7 @@ class TreeModel(ModelAttributes, Explaining, MultiOutputMixin, BaseEstimator):
         parameters = {name: getattr(self, name) for name in kind._get_param_names()}
         if isinstance(self.random_state, np.random.RandomState | np.random.Generator):
             parameters["random_state"] = None  # the seeds that it gave are stored
+        del parameters["temp_folder"]  # it belongs to one machine
         if callable(parameters.get("oob_score")):
             parameters["oob_score"] = True  # as is the score that it gave
         model_file.write(model_file.Contents(kind.__name__, parameters, fitted), path)
@@ -124,6 +141,13 @@ class TreeModel(ModelAttributes, Explaining, MultiOutputMixin, BaseEstimator):
 
         return to_onnx(self)
 
+    def _fit_whole(self, X: Any, y: Any, weights: Any, progress: Progress | None = None) -> Self:
+        plan = self._prepare(X, y, weights)
+        if not len(plan.seeds):
+            return self._finish(plan)
+        assert isinstance(plan.examples, Examples)
+        return self._finish(plan, *self._grow(plan.examples, plan.recipe, plan.seeds, progress))
+
     def _prepare(self, X: Any, y: Any, sample_weight: Any = None) -> Plan:
         check_parameters(self)
         earlier = self._kept()
@@ -137,35 +161,65 @@ class TreeModel(ModelAttributes, Explaining, MultiOutputMixin, BaseEstimator):
         else:
             schema = earlier.schema
             table = encode_table(container, schema, type(self).__name__)
-        categories = {
-            feature: Categories(column.n_groups, column.explained_by_grouping)
-            for feature, column in schema.categorical.items()
-        }
-        examples = Examples(
-            table, categories, targets, tuple(map(len, classes)), weights, schema.timed
-        )
-        directions = read_directions(self.monotonic_cst, schema, targets.shape[1])
+        n_classes = tuple(map(len, classes))
+        examples = Examples(table, categories_of(schema), targets, n_classes, weights, schema.timed)
+
+        def left_out() -> Examples:
+            evidence = Evidence(targets, n_classes, weights)
+            return examples._replace(table=without_own_targets(container, schema, table, evidence))
+
+        return self._plan(examples, schema, earlier, left_out)
+
+    def _plan(
+        self, examples: AnyExamples, schema: Schema, earlier: Fitted | None, left_out: LeftOut
+    ) -> Plan:
+        directions = read_directions(self.monotonic_cst, schema, examples.n_outputs)
         if earlier is not None and not earlier.forest.has_directions(directions):
             raise ValueError("warm_start needs the monotonic_cst of the first fit.")
         recipe = self._recipe(examples, earlier)._replace(directions=directions)
-        return Plan(examples, recipe, self._new_seeds(earlier), schema, container, earlier)
+        is_grouped = any(column.explained_by_grouping for column in schema.categorical.values())
+        scored = left_out if is_grouped and getattr(self, "oob_score", False) else None
+        return Plan(examples, recipe, self._new_seeds(earlier), schema, scored, earlier)
 
     def _grow(
         self,
         examples: Examples,
         recipe: Recipe,
         seeds: np.ndarray,
-        progress: Callable[[int], None] | None = None,
+        progress: Progress | None = None,
     ) -> tuple[Forest, str]:
         """The trees of these seeds, pruned, and the name of the backend that grew them."""
         work = fit_work(examples.table, recipe.max_features, len(seeds))
-        backend = self._backend(self.backend, examples.table, work)
-        forest = grow_forest(backend, examples, recipe, seeds, progress)
-        if self.ccp_alpha:
-            from gputree.model.pruning import prune_cost_complexity
+        backend = self._backend(self.backend, work, examples.table.on_device)
+        with self._counting_trees(len(seeds), progress) as advance:
+            return self._grow_on(backend, examples, recipe, seeds, advance)
 
-            forest = prune_cost_complexity(forest, self.ccp_alpha)
-        return forest, backend.name
+    def _grow_on(
+        self,
+        backend: Backend,
+        examples: Examples,
+        recipe: Recipe,
+        seeds: np.ndarray,
+        progress: Progress | None,
+    ) -> tuple[Forest, str]:
+        with bars.passes(getattr(self, "verbose", 0)) as report:
+            allowance = self._allowance(report)
+            forest, name = memory.grow(backend, allowance, examples, recipe, seeds, progress)
+        return self._pruned(forest), name
+
+    def _counting_trees(
+        self, n_trees: int, progress: Progress | None
+    ) -> AbstractContextManager[Progress | None]:
+        if progress or not getattr(self, "verbose", 0):
+            return nullcontext(progress)
+        return bars.counting("Growing trees", n_trees)
+
+    def _pruned(self, forest: Forest) -> Forest:
+        if not self.ccp_alpha:
+            return forest
+        from gputree.model.pruning import prune_cost_complexity
+
+        return prune_cost_complexity(forest, self.ccp_alpha)
 
     def _finish(self, plan: Plan, forest: Forest | None = None, backend: str = "") -> Self:
         """Take on the trees of all the plan's seeds; None if it has no seeds."""
@@ -218,14 +272,19 @@ class TreeModel(ModelAttributes, Explaining, MultiOutputMixin, BaseEstimator):
     def _kept(self) -> Fitted | None:
         return None
 
-    def _recipe(self, examples: Examples, earlier: Fitted | None) -> Recipe:
-        table = examples.table
-        return make_recipe(self, self.splitter, table.n_rows, table.n_features)
+    def _recipe(self, examples: AnyExamples, earlier: Fitted | None) -> Recipe:
+        return make_recipe(self, self.splitter, examples.n_rows, examples.n_features)
 
-    def _backend(self, name: str, table: Table, work: float) -> Any:
-        budget = None if self.memory_budget is None else int(self.memory_budget)
+    @property
+    def _budget(self) -> int | None:
+        return None if self.memory_budget is None else int(self.memory_budget)
+
+    def _allowance(self, report: Any = None) -> memory.Allowance:
+        return memory.Allowance(self.n_jobs, self._budget, self.temp_folder, report)
+
+    def _backend(self, name: str, work: float, on_device: bool = False) -> Any:
         return choose_backend(
-            name, self.n_jobs, work=work, on_device=table.on_device, memory_budget=budget
+            name, self.n_jobs, work=work, on_device=on_device, memory_budget=self._budget
         )
 
     def _predicting_backend(self, table: Table, n_trees: int) -> Any:
@@ -233,13 +292,21 @@ class TreeModel(ModelAttributes, Explaining, MultiOutputMixin, BaseEstimator):
         # A model must predict wherever it is taken, and on a table wherever that is.
         if backend_problems()["cuda"] if name == "cuda" else table.on_device:
             name = "auto"
-        return self._backend(name, table, predict_work(table.n_rows, n_trees))
+        return self._backend(name, predict_work(table.n_rows, n_trees), table.on_device)
 
     @on_device_of_table
     def _route(self, X: Any, kernel: Callable[[Any, Forest, Table], Array]) -> Array:
         forest, schema = self._fitted[:2]
         table = encode_table(open_container(X, schema.is_numeric), schema, type(self).__name__)
-        result = kernel(self._predicting_backend(table, forest.n_trees), forest, table)
+        backend = self._predicting_backend(table, forest.n_trees)
+        try:
+            result = kernel(backend, forest, table)
+        except DeviceMemoryError:
+            if table.on_device:
+                raise
+            result = None  # the error would hold on to what the attempt took
+        if result is None:
+            result = memory.in_pieces(backend, self._allowance(), forest, table, kernel)
         return array_module(X.data).asarray(result) if is_sparse_on_gpu(X) else result
 
     def _values(self, X: Any) -> Array:

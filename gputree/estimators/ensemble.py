@@ -7,18 +7,16 @@ from typing import Any, Generic, Self, TypeVar
 import numpy as np
 
 from gputree.alerts import warn
-from gputree.data.encoding import without_own_targets
-from gputree.data.levels import Evidence
+from gputree.estimators import memory
 from gputree.estimators.attributes import ForestAttributes
-from gputree.estimators.base import Plan, TreeModel
+from gputree.estimators.base import AnyExamples, Plan, TreeModel
 from gputree.estimators.parameters import is_whole
 from gputree.estimators.seeds import draw_seeds
 from gputree.fitted import Fitted, Sampling
 from gputree.growth.recipe import Examples, Recipe
-from gputree.growth.sampling import drawn_rows, out_of_bag
-from gputree.kernels.backend import Backend
+from gputree.growth.sampling import drawn_rows
 from gputree.kernels.criteria.registry import CRITERIA
-from gputree.kernels.table import MAX_ROWS, Array, Table
+from gputree.kernels.table import MAX_ROWS, Array
 from gputree.model.forest import Forest, join
 from gputree.model.prediction import check_room_for_values
 
@@ -138,14 +136,14 @@ class Ensemble(ForestAttributes, TreeModel, Generic[Tree]):
             )
         return self._fitted
 
-    def _recipe(self, examples: Examples, earlier: Fitted | None) -> Recipe:
+    def _recipe(self, examples: AnyExamples, earlier: Fitted | None) -> Recipe:
         recipe = super()._recipe(examples, earlier)
         if self.bootstrap:
             balance = getattr(self, "class_weight", None) == "balanced_subsample"
             recipe = recipe._replace(draws=self._count_draws(examples), balance_draws=balance)
         if self.oob_score:
-            width = sum(examples.n_classes) or examples.targets.shape[1]
-            check_room_for_values(examples.table.n_rows, width, "Set oob_score=False.")
+            width = sum(examples.n_classes) or examples.n_outputs
+            check_room_for_values(examples.n_rows, width, "Set oob_score=False.")
         if earlier is None:
             return recipe
         if CRITERIA[recipe.criterion] != CRITERIA[earlier.forest.criterion]:
@@ -157,12 +155,12 @@ class Ensemble(ForestAttributes, TreeModel, Generic[Tree]):
             )
         return recipe
 
-    def _count_draws(self, examples: Examples) -> int:
-        n_rows, draws = examples.table.n_rows, self.max_samples
+    def _count_draws(self, examples: AnyExamples) -> int:
+        n_rows, draws = examples.n_rows, self.max_samples
         if draws is None:
             return n_rows
         if not is_whole(draws):
-            total = n_rows if examples.weights is None else examples.weights.sum()
+            total = examples.total_weight
             draws = max(1, draws * total)
             if draws < max(10, n_rows ** (1 / 3)):
                 warn(
@@ -178,23 +176,6 @@ class Ensemble(ForestAttributes, TreeModel, Generic[Tree]):
         if grown == self.n_estimators:
             warn("warm_start grows no new trees until n_estimators rises.")
         return draw_seeds(self.random_state, grown, self.n_estimators)
-
-    def _grow(
-        self,
-        examples: Examples,
-        recipe: Recipe,
-        seeds: np.ndarray,
-        progress: Callable[[int], None] | None = None,
-    ) -> tuple[Forest, str]:
-        if progress or not self.verbose:
-            return super()._grow(examples, recipe, seeds, progress)
-        from rich.console import Console
-        from rich.progress import MofNCompleteColumn, Progress
-
-        columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-        with Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as bar:
-            task = bar.add_task("Growing trees", total=len(seeds))
-            return super()._grow(examples, recipe, seeds, lambda trees: bar.advance(task, trees))
 
     def _finish(self, plan: Plan, forest: Forest | None = None, backend: str = "") -> Self:
         fitted = earlier = plan.earlier
@@ -212,13 +193,10 @@ class Ensemble(ForestAttributes, TreeModel, Generic[Tree]):
         return self._restore(self._with_out_of_bag(fitted, plan) if self.oob_score else fitted)
 
     def _with_out_of_bag(self, fitted: Fitted, plan: Plan) -> Fitted:
-        table, _, targets, n_classes, weights, _ = plan.examples
-        if any(column.explained_by_grouping for column in plan.schema.categorical.values()):
-            evidence = Evidence(targets, n_classes, weights)
-            table = without_own_targets(plan.container, plan.schema, table, evidence)
-        assert plan.recipe.draws is not None
-        backend = self._predicting_backend(table, fitted.forest.n_trees)
-        values, votes = self._out_of_bag(backend, fitted, table, plan.recipe.draws, weights)
+        values, votes = self._out_of_bag(
+            fitted, plan.left_out() if plan.left_out else plan.examples
+        )
+        targets = plan.examples.targets
         voted: Any = slice(None)
         if not votes.all():
             voted = votes > 0
@@ -232,10 +210,15 @@ class Ensemble(ForestAttributes, TreeModel, Generic[Tree]):
         score, values = self._score_out_of_bag(values, voted, targets, plan.schema.classes, metric)
         return fitted._replace(oob_score=score, oob_values=values)
 
-    def _out_of_bag(
-        self, backend: Backend, fitted: Fitted, table: Table, draws: int, weights: np.ndarray | None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        return out_of_bag(backend, fitted.forest, table, fitted.seeds, draws, weights)
+    def _out_of_bag(self, fitted: Fitted, examples: AnyExamples) -> tuple[np.ndarray, np.ndarray]:
+        forest, draws = fitted.forest, fitted.samplings[0].draws
+        assert draws is not None
+        if not isinstance(examples, Examples):
+            from gputree.shards.growth import out_of_bag
+
+            return out_of_bag(examples, forest, fitted.seeds, draws)
+        backend = self._predicting_backend(examples.table, forest.n_trees)
+        return memory.out_of_bag(backend, self._allowance(), examples, forest, fitted.seeds, draws)
 
     def _attributes(self, fitted: Fitted) -> dict[str, Any]:
         attributes = super()._attributes(fitted)
@@ -244,9 +227,9 @@ class Ensemble(ForestAttributes, TreeModel, Generic[Tree]):
         return attributes
 
 
-def _sampling(examples: Examples, recipe: Recipe) -> Sampling:
+def _sampling(examples: AnyExamples, recipe: Recipe) -> Sampling:
     weights = None if recipe.draws is None else examples.weights
-    return Sampling(0, examples.table.n_rows, recipe.draws, weights)
+    return Sampling(0, examples.n_rows, recipe.draws, weights)
 
 
 def _merged(runs: Iterable[Sampling]) -> tuple[Sampling, ...]:

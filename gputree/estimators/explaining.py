@@ -1,7 +1,5 @@
 """Every estimator's SHAP values."""
 
-import contextlib
-from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,6 +7,7 @@ import numpy as np
 from gputree.backends import array_module, is_sparse_on_gpu, on_device_of_table, to_host
 from gputree.data.containers import align, open_container
 from gputree.data.encoding import encode_table
+from gputree.estimators.progress import counting
 from gputree.kernels.table import Array, Table
 
 if TYPE_CHECKING:
@@ -85,7 +84,9 @@ class Explaining:
 
         forest = self._forest
         backend = self._predicting_backend(table, len(forest.splits) // _NODES_IN_A_WALK)
-        with _progress(table.n_rows, getattr(self, "verbose", 0)) as advance:
+        if not getattr(self, "verbose", 0):
+            return shap_values(backend, forest, table, lambda _: None)
+        with counting(f"Explaining {table.n_rows:,} rows", table.n_rows) as advance:
             return shap_values(backend, forest, table, advance)
 
     def _by_output(self: Any, values: Array) -> Any:
@@ -95,17 +96,3 @@ class Explaining:
             edges = np.cumsum([0, *n_classes]).tolist()
             return [values[..., own] for own in map(slice, edges, edges[1:])]
         return values if n_classes or values.shape[-1] > 1 else values[..., 0]
-
-
-@contextlib.contextmanager
-def _progress(n_rows: int, verbose: int) -> Iterator[Callable[[float], None]]:
-    if not verbose:
-        yield lambda _: None
-        return
-    from rich.console import Console
-    from rich.progress import Progress
-
-    with Progress(console=Console(stderr=True), redirect_stdout=False) as bar:
-        task = bar.add_task(f"Explaining {n_rows:,} rows", total=n_rows)
-        yield lambda rows: bar.advance(task, rows)
-        bar.update(task, completed=n_rows)

@@ -1,6 +1,7 @@
 """Every parameter, once: the values that it takes, what it means, and the recipe that follows."""
 
 import math
+import os
 from collections.abc import Callable, Mapping
 from numbers import Integral, Real
 from typing import Any, NamedTuple
@@ -162,7 +163,9 @@ PARAMETERS = {
         _flag, "True or False", "Whether `fit` keeps the trees it has and grows only the rest."
     ),
     "verbose": Parameter(
-        _either(_whole(0), _flag), "an int of 0 or more", "Above 0, `fit` shows a progress bar."
+        _either(_whole(0), _flag),
+        "an int of 0 or more",
+        "Above 0, `fit` and `shap_values` show progress.",
     ),
     "random_state": Parameter(
         _optional(
@@ -191,9 +194,14 @@ PARAMETERS = {
     "memory_budget": Parameter(
         _optional(_real(1, 2**63)),
         "a number of bytes, or None",
-        "The GPU memory that batches of trees are sized to; None is what is free. If the table "
-        "does not fit, `fit` raises `MemoryError` before training; if one tree alone outgrows it, "
-        "at that level.",
+        "The working memory of the backend in use; None is what is free. A table that needs more "
+        "trains a part at a time, to the same model.",
+    ),
+    "temp_folder": Parameter(
+        _optional(_instance(str, os.PathLike)),
+        "a path, or None",
+        "Where a fit keeps what its memory cannot hold, in a new folder that it removes again. "
+        "None is the system's temporary folder.",
     ),
 }
 

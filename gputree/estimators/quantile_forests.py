@@ -1,19 +1,21 @@
 """The two quantile forests."""
 
 import dataclasses
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NoReturn
 
 import numpy as np
 
 from gputree.estimators import forests, trees
 from gputree.estimators.attributes import ForestRegressorAttributes
-from gputree.estimators.base import Plan
+from gputree.estimators.base import AnyExamples, Plan
 from gputree.estimators.docstrings import document
 from gputree.estimators.ensemble import Ensemble, Tree
+from gputree.estimators.memory import or_on_host
 from gputree.estimators.tasks import Regressor
 from gputree.fitted import Fitted
 from gputree.growth.leaf_members import Bootstraps, list_leaf_targets, medians_out_of_bag
+from gputree.growth.recipe import Examples
 from gputree.kernels.backend import Backend
 from gputree.kernels.table import Array, Table
 from gputree.model import leaf_targets
@@ -24,6 +26,7 @@ from gputree.model.forest import Forest
 class QuantileForest(ForestRegressorAttributes, Regressor, Ensemble[Tree]):
     max_features: int | float | str | None = 1.0
 
+    _keeps_targets = True
     __metadata_request__predict = {}  # noqa: RUF012
 
     def predict(self, X: Any, quantiles: Any = 0.5) -> Array:
@@ -89,19 +92,28 @@ class QuantileForest(ForestRegressorAttributes, Regressor, Ensemble[Tree]):
         return super()._prepare(X, y, sample_weight)
 
     def _with_new_trees(self, fitted: Fitted, plan: Plan, grown: Forest) -> Fitted:
-        backend = self._predicting_backend(plan.examples.table, grown.n_trees)
-        bootstraps = Bootstraps(plan.seeds, plan.recipe.draws, plan.examples.weights)
-        listed = list_leaf_targets(backend, grown, plan.examples, bootstraps)
+        examples = plan.examples
+        assert isinstance(examples, Examples)
+        bootstraps = Bootstraps(plan.seeds, plan.recipe.draws, examples.weights)
+        listed = self._on_every_row(
+            examples, grown, lambda backend: list_leaf_targets(backend, grown, examples, bootstraps)
+        )
         if plan.earlier is not None:
             listed = leaf_targets.join([self._listed, listed])
         return fitted._replace(leaf_targets=listed)
 
-    def _out_of_bag(
-        self, backend: Backend, fitted: Fitted, table: Table, draws: int, weights: np.ndarray | None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        assert fitted.leaf_targets is not None
-        bootstraps = Bootstraps(fitted.seeds, draws, weights)
-        return medians_out_of_bag(backend, fitted.forest, table, fitted.leaf_targets, bootstraps)
+    def _out_of_bag(self, fitted: Fitted, examples: AnyExamples) -> tuple[np.ndarray, np.ndarray]:
+        forest, listed = fitted.forest, fitted.leaf_targets
+        assert isinstance(examples, Examples) and listed is not None
+        bootstraps = Bootstraps(fitted.seeds, fitted.samplings[0].draws, examples.weights)
+        known = forest, examples.table, listed, bootstraps
+        return self._on_every_row(examples, forest, lambda on: medians_out_of_bag(on, *known))
+
+    def _on_every_row(
+        self, examples: Examples, forest: Forest, job: Callable[[Backend], Any]
+    ) -> Any:
+        backend = self._predicting_backend(examples.table, forest.n_trees)
+        return or_on_host(backend, examples.table, "a quantile forest", job)
 
     def _members(self) -> Iterator[Tree]:
         """Each predicts its means. It carries its targets in case it is assigned to a forest."""

@@ -1,7 +1,7 @@
 """What classification and regression each add, to trees and forests alike."""
 
 import dataclasses
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
@@ -12,6 +12,7 @@ from gputree.backends import array_module, on_device_of_table, to_host
 from gputree.data.targets import (
     by_output,
     check_outputs,
+    check_same_classes,
     labels_of,
     learn_classes,
     likeliest,
@@ -25,6 +26,9 @@ from gputree.fitted import Fitted
 from gputree.kernels.criteria.registry import CRITERIA, names_for
 from gputree.kernels.table import Array
 from gputree.model import prediction
+
+if TYPE_CHECKING:
+    from gputree.data.reading import Reading
 
 Targets = tuple[tuple[np.ndarray, ...], np.ndarray, np.ndarray | None]  # classes, targets, weights
 
@@ -76,25 +80,31 @@ class Classifier(ClassifierAttributes, ClassifierMixin, TreeModel):
     ) -> Targets:
         classes, targets = learn_classes(y, n_rows)
         if earlier is not None:
-            check_outputs(len(classes), earlier.forest.n_outputs)
-            for new, old in zip(classes, earlier.schema.classes, strict=True):
-                if not np.array_equal(new, old):
-                    raise ValueError(
-                        f"warm_start needs the classes of the first fit, {old}, but y has {new}. "
-                        "Set warm_start=False to start again."
-                    )
+            check_same_classes(classes, earlier.schema.classes)
         return classes, targets, self._weigh(classes, targets, weights)
 
     def _weigh(
         self, classes: tuple[np.ndarray, ...], targets: np.ndarray, weights: np.ndarray | None
     ) -> np.ndarray | None:
-        is_forest = hasattr(self, "bootstrap")
-        if self.class_weight is None or (
-            self.class_weight == "balanced_subsample" and self.bootstrap
-        ):
+        rules = self._target_rules()
+        if rules["class_weight"] is None:
             return weights
+        return weigh_classes(
+            rules["class_weight"], classes, targets, weights, rules["balance_by_weight"]
+        )
+
+    def _target_rules(self) -> dict[str, Any]:
+        """As `learn_reading` takes them."""
+        in_each_tree = self.class_weight == "balanced_subsample" and self.bootstrap
         # As in scikit-learn, a forest balances the classes' weight and a tree their rows.
-        return weigh_classes(self.class_weight, classes, targets, weights, by_weight=is_forest)
+        return {
+            "classify": True,
+            "class_weight": None if in_each_tree else self.class_weight,
+            "balance_by_weight": hasattr(self, "bootstrap"),
+        }
+
+    def _check_reading(self, reading: "Reading", earlier: Fitted | None) -> None:
+        """`learn_reading` has checked the classes."""
 
     def _score_out_of_bag(
         self, values: np.ndarray, voted: Any, targets: np.ndarray, classes: Any, metric: Any
@@ -154,12 +164,25 @@ class Regressor(RegressorMixin, TreeModel):
     ) -> Targets:
         targets = read_numbers(y, n_rows) if earlier is None else self._known_targets(y, n_rows)
         if CRITERIA[self.criterion].needs_positive:
-            asked = f'criterion="{self.criterion}"'
-            if targets.min() < 0:
-                raise ValueError(f"y has a negative value, which {asked} cannot model.")
-            if not (targets if weights is None else targets[weights > 0]).any():
-                raise ValueError(f"{asked} needs a positive value in y, but all are 0.")
+            counted = targets if weights is None else targets[weights > 0]
+            self._check_positive(targets.min(), bool(counted.any()))
         return (), targets, weights
+
+    def _target_rules(self) -> dict[str, Any]:
+        return {"classify": False, "class_weight": None, "balance_by_weight": False}
+
+    def _check_reading(self, reading: "Reading", earlier: Fitted | None) -> None:
+        if earlier is not None:
+            check_outputs(reading.n_outputs, earlier.forest.n_outputs)
+        if CRITERIA[self.criterion].needs_positive:
+            self._check_positive(reading.least_target, reading.has_positive_target)
+
+    def _check_positive(self, least: float, any_positive: bool) -> None:
+        asked = f'criterion="{self.criterion}"'
+        if least < 0:
+            raise ValueError(f"y has a negative value, which {asked} cannot model.")
+        if not any_positive:
+            raise ValueError(f"{asked} needs a positive value in y, but all are 0.")
 
     def _score_out_of_bag(
         self, values: np.ndarray, voted: Any, targets: np.ndarray, classes: Any, metric: Any

@@ -1,6 +1,6 @@
 """Bins the table once, to a byte a cell: cut from a sample, then mend what the sample missed."""
 
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -25,7 +25,17 @@ _FEW = {"best": 16, "random": 64}
 _KINDS = np.array([[EXACT, GROUPED], [COARSE, MANY_LEVELS]], np.uint8)  # by mixed, by grouped
 
 
-def _stride(n_features: int) -> int:
+class Whole(Protocol):
+    """All the rows, where the table in hand is only their sample."""
+
+    def column(self, feature: int) -> np.ndarray:
+        """Its sorted values: each once, and one in every `rows // SAMPLE` of the repeats."""
+
+    def quantize(self, first: int, cuts: np.ndarray, grouped: np.ndarray) -> np.ndarray:
+        """As `Backend.quantize`. It keeps the codes."""
+
+
+def stride_for(n_features: int) -> int:
     """Bytes for one row's codes: whole 32-byte sectors, where that wastes little."""
     padded = -(-n_features // 32) * 32
     return padded if padded <= 1.25 * n_features else n_features
@@ -36,10 +46,10 @@ def binned_bytes(table: Table) -> int:
         return sparse_binning.binned_bytes(table)
     n_rows, n_features = table.n_rows, table.n_features
     cuts = 5 * 8 * CELLS * min(n_features, _FEATURES)
-    return n_rows * _stride(n_features) + 16 * min(CELLS, width_for(n_rows)) * n_features + cuts
+    return n_rows * stride_for(n_features) + 16 * min(CELLS, width_for(n_rows)) * n_features + cuts
 
 
-def _sample(n: int) -> np.ndarray:
+def sample_of(n: int) -> np.ndarray:
     """A row from each of `SAMPLE` equal stretches: sorted and periodic tables both sample well."""
     if n <= SAMPLE:
         return np.arange(n)
@@ -51,6 +61,17 @@ def _are_most(flags: np.ndarray) -> bool:
     return 2 * int(flags.sum()) > len(flags)
 
 
+def _column(backend: Backend, raw: Any, active: np.ndarray | None, feature: int) -> Array:
+    """See `Whole.column`."""
+    xp = backend.xp
+    rows = xp.arange(raw.n_rows) if active is None else xp.asarray(active)
+    values = backend.gather(raw, rows, range(feature, feature + 1))[0]
+    values.sort()
+    kept = xp.concatenate([xp.ones(1, bool), values[1:] > values[:-1]])
+    kept[:: len(rows) // SAMPLE] = True
+    return values[kept]
+
+
 def _bin_dense(
     backend: Backend,
     raw: Any,
@@ -60,9 +81,10 @@ def _bin_dense(
     grouped: np.ndarray,
     max_bins: int,
     form: type[Bounds],
+    whole: Whole | None,
 ) -> Binned:
     xp, n_rows, n_features = backend.xp, len(counts), len(grouped)
-    codes = xp.empty((n_rows, _stride(n_features)), np.uint8)
+    codes = xp.empty((n_rows, stride_for(n_features)), np.uint8)
     mixed, traits, n_used = np.empty((3, n_features), np.uint8)
     n_cells = CELLS if grouped.any() else min(CELLS, width_for(n_rows))  # no bin lies past these
     bounds: Bounds | None = None
@@ -71,19 +93,20 @@ def _bin_dense(
         cuts, found = xp.empty((stop - first, CELLS)), xp.empty(stop - first, np.uint8)
         these, by_group = slice(first, stop), xp.asarray(grouped[first:stop])
 
-        def cut(some: range, rows: Array) -> None:
-            values = backend.gather(raw, rows, range(first + some.start, first + some.stop))
+        def cut(some: range) -> None:
+            values = backend.gather(raw, sample, range(first + some.start, first + some.stop))
             values.sort(axis=1)
-            if len(rows) > SAMPLE:  # a whole column: keep each value, and a sample of the repeats
-                kept = xp.concatenate([xp.ones(1, bool), values[0, 1:] > values[0, :-1]])
-                kept[:: len(rows) // SAMPLE] = True
-                values = values[0][kept][None]
             part = slice(some.start, some.stop)
             backend.choose_cuts(values, max_bins - 1, cuts[part], found[part])
 
+        def cut_again(j: int) -> None:
+            values = whole.column(first + j) if whole else _column(backend, raw, active, first + j)
+            backend.choose_cuts(values[None], max_bins - 1, cuts[j : j + 1], found[j : j + 1])
+
         def quantize() -> None:
             nonlocal bounds
-            extremes = backend.quantize(raw, first, cuts, by_group, counts, codes)[:, :n_cells]
+            extremes = backend.quantize(raw, first, cuts, by_group, counts, codes)
+            extremes = (whole.quantize(first, cuts, by_group) if whole else extremes)[:, :n_cells]
             least, most = 0.0 - extremes[:, :, 0], extremes[:, :, 1]
             empty = least > most
             several = (least < most).any(axis=1).view(np.uint8)
@@ -98,22 +121,20 @@ def _bin_dense(
 
         ranges = backend.feature_ranges(stop - first, len(sample))
         work = SORT_VISITS * len(sample) * (stop - first)
-        backend.each(lambda some: cut(some, sample), ranges, work)
+        backend.each(cut, ranges, work)
         quantize()
         if missed := np.flatnonzero(
             missed_values(mixed[these], traits[these], grouped[these])
         ).tolist():
             # The sample lacked rare values. The whole column may still fit one bin for each.
-            rows = xp.arange(n_rows) if active is None else xp.asarray(active)
-            work = SORT_VISITS * len(rows) * len(missed)
-            backend.each(lambda j: cut(range(j, j + 1), rows), missed, work)
+            backend.each(cut_again, missed, SORT_VISITS * n_rows * len(missed))
             quantize()
 
     step = _SHORT_FEATURES if xp is np and n_rows < CELLS else _FEATURES
     for first in range(0, n_features, step):
         bin_features(first, min(first + step, n_features))
     assert bounds is not None
-    constant = (n_used <= 1) & (mixed == 0) & (xp is np)  # only the CPU skips them
+    constant = (n_used <= 1) & (mixed == 0) & (xp is np and not whole)  # only the CPU skips them
     if _are_most(constant):  # only then is it worth the look for missing values
         constant &= (codes.max(axis=0)[:n_features] < MISSING) | (n_used == 0)
     return Binned(codes, bounds.low, bounds.high, mixed, traits, constant & _are_most(constant))
@@ -126,6 +147,7 @@ def bin_table(
     counts: Array,
     active: np.ndarray | None,
     recipe: Recipe,
+    whole: Whole | None = None,
 ) -> Bins:
     """Rows whose count is 0 shape no bin; `active` lists the others, unless that is all rows."""
     xp, n_rows, n_features = backend.xp, len(counts), examples.table.n_features
@@ -137,14 +159,14 @@ def bin_table(
     grouped, explained = np.zeros(n_features, np.uint8), np.zeros(n_features)
     for feature, found in examples.categories.items():
         grouped[feature], explained[feature] = 1, found.explained_by_grouping
-    sampled = _sample(n_rows) if active is None else active[_sample(len(active))]
+    sampled = sample_of(n_rows) if active is None else active[sample_of(len(active))]
     sample = xp.asarray(sampled)
     rules = sample, active, grouped, max_bins
     if examples.table.is_sparse:
         binned = sparse_binning.bin_sparse(backend, raw, *rules)
     else:
-        form = least_form(examples, recipe, active is None)
-        binned = _bin_dense(backend, raw, counts, *rules, form)
+        form = Bounds if whole else least_form(examples, recipe, active is None)
+        binned = _bin_dense(backend, raw, counts, *rules, form, whole)
     codes, low, high, mixed, traits, skipped = binned
     never_rounded = traits & WHOLE
     never_rounded[list(examples.timed)] = WHOLE
@@ -154,7 +176,7 @@ def bin_table(
         raw=raw,
         n_features=n_features,
         codes=codes,
-        stride=_stride(n_features),
+        stride=stride_for(n_features),
         low=low,
         high=high,
         width=low.shape[-1],

@@ -14,7 +14,10 @@ _ROUNDING = 1e-12  # of a node's own impurity: a decrease that close to the limi
 _ROWS_A_LEAF = 4  # with no more, a shallow tree is nearly the whole one
 
 
-def grow_within(grow: Callable[[Job], Forest], job: Job, n_leaves: int | None) -> Forest:
+def grow_within(
+    grow: Callable[[Job], Forest], job: Job, n_leaves: int | None, entries: int
+) -> Forest:
+    """For trees of at most so many entries."""
     rules, least = job.rules, job.rules.min_decrease
     if n_leaves is None:
         forest = grow(job)
@@ -23,7 +26,7 @@ def grow_within(grow: Callable[[Job], Forest], job: Job, n_leaves: int | None) -
     # grown down to that hold every split that best-first growth would make.
     deepest = int(min(rules.max_depth, n_leaves - 1))
     shallow = min(deepest, int(n_leaves).bit_length() + 3)
-    if max(len(job.targets.labels), len(job.targets.values)) <= _ROWS_A_LEAF * n_leaves:
+    if entries <= _ROWS_A_LEAF * n_leaves:
         shallow = deepest
     forest = grow(job._replace(rules=rules._replace(max_depth=shallow)))
     if shallow == deepest and not least and np.diff(forest.offsets).max() < 2 * n_leaves:

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gputree.data.schema import Schema
+from gputree.data.weights import total_weight
 from gputree.kernels.table import Table
 
 
@@ -25,6 +27,37 @@ class Examples(NamedTuple):
     n_classes: tuple[int, ...]  # for each output; empty for regression
     weights: np.ndarray | None  # finite float64, none negative and some positive
     timed: tuple[int, ...] = ()  # the features that are dates or durations
+
+    @property
+    def n_rows(self) -> int:
+        return self.table.n_rows
+
+    @property
+    def n_features(self) -> int:
+        return self.table.n_features
+
+    @property
+    def n_outputs(self) -> int:
+        return self.targets.shape[1]
+
+    @property
+    def total_weight(self) -> float:
+        return self.n_rows if self.weights is None else total_weight(self.weights)
+
+    @property
+    def nbytes(self) -> int:
+        """Roughly, with the table's codes."""
+        cells = self.table.n_stored * (
+            self.table.float_type.itemsize + 1 + 4 * self.table.is_sparse
+        )
+        return cells + self.targets.nbytes + (0 if self.weights is None else self.weights.nbytes)
+
+
+def categories_of(schema: Schema) -> dict[int, Categories]:
+    return {
+        feature: Categories(column.n_groups, column.explained_by_grouping)
+        for feature, column in schema.categorical.items()
+    }
 
 
 class Recipe(NamedTuple):

@@ -1,11 +1,14 @@
 """Which rows each tree sees, and what the trees say of the rows that they did not."""
 
+from types import ModuleType
+from typing import Any
+
 import numpy as np
 
 from gputree.kernels import rng
 from gputree.kernels.backend import Backend
 from gputree.kernels.cpu.backend import CpuBackend
-from gputree.kernels.table import Table
+from gputree.kernels.table import Array, Table
 from gputree.model.forest import Forest
 from gputree.model.prediction import held
 
@@ -43,12 +46,33 @@ def out_of_bag(
     xp, keys, n_rows = backend.xp, root_keys(seeds), table.n_rows
     step = max(1, _COUNT_BYTES // (4 * n_rows))
     with backend.running():
-        raw, odds = backend.load(table), xp.asarray(cumulative_odds(weights))
+        raw, odds = (
+            backend.load(table, 8 * n_rows * (forest.width + 3)),
+            xp.asarray(cumulative_odds(weights)),
+        )
         sums, votes = xp.zeros((n_rows, forest.width)), xp.zeros(n_rows, np.int64)
         for start in range(0, forest.n_trees, step):
             some = forest.trees(start, min(start + step, forest.n_trees))
             counts = backend.draw(keys[start : start + step], n_rows, draws, odds)
-            backend.predict(held(backend, some)._replace(scale=forest.sum_scale), raw, counts, sums)
-            votes += (counts == 0).sum(axis=0)
-        sums /= xp.maximum(votes, 1)[:, None] * forest.sum_scale
-        return backend.to_host(sums), backend.to_host(votes)
+            add_votes(backend, some, forest.sum_scale, raw, counts, sums, votes)
+        means = means_of_votes(xp, sums, votes, forest.sum_scale)
+        return backend.to_host(means), backend.to_host(votes)
+
+
+def add_votes(
+    backend: Backend,
+    trees: Forest,
+    scale: float,
+    raw: Any,
+    counts: Array,
+    sums: Array,
+    votes: Array,
+) -> None:
+    """Of some trees, on the rows that they did not draw. `scale` is the whole forest's."""
+    backend.predict(held(backend, trees)._replace(scale=scale), raw, counts, sums)
+    votes += (counts == 0).sum(axis=0)
+
+
+def means_of_votes(xp: ModuleType, sums: Array, votes: Array, scale: float) -> Array:
+    sums /= xp.maximum(votes, 1)[:, None] * scale
+    return sums

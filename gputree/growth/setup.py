@@ -1,5 +1,6 @@
 """Turns examples and a recipe into the records that the kernels read."""
 
+from types import ModuleType
 from typing import NamedTuple
 
 import numpy as np
@@ -29,20 +30,30 @@ class Rows(NamedTuple):
     most: int  # entries of one tree
 
 
-def _split_weights(
-    weights: np.ndarray | None, drawn: bool
-) -> tuple[np.ndarray | None, np.ndarray | None]:
-    """Weights as counts where they are whole, so that they act exactly as repeated rows."""
-    if weights is None:
-        return None, None
-    if not drawn and weights.sum() <= MAX_ROWS:
-        counts = weights.astype(np.int32)
-        if np.array_equal(counts, weights):
-            return counts, None
-    return (weights > 0).astype(np.int32), None if drawn else weights
+def are_whole(weights: np.ndarray) -> bool:
+    return bool(weights.max() <= MAX_ROWS and np.array_equal(weights.astype(np.int32), weights))
 
 
-def _bytes_beside_table(examples: Examples, recipe: Recipe) -> int:
+class Weighing(NamedTuple):
+    """How a table's weights enter its trees."""
+
+    counts: bool  # whole ones do as counts, so that they act exactly as repeated rows
+    fractions: bool  # others are multiplied in; but with a bootstrap, any are only its odds
+    total: int  # of one tree's counts
+
+    @classmethod
+    def of(cls, recipe: Recipe, n_active: int, total: float | None, whole: bool) -> "Weighing":
+        """From the rows whose weight is not 0, the weights' total if any, and `are_whole`."""
+        if total is None or recipe.draws is not None:
+            return cls(False, False, recipe.draws or n_active)
+        counts = whole and total <= MAX_ROWS
+        return cls(counts, not counts, int(total) if counts else n_active)
+
+    def counts_of(self, weights: np.ndarray) -> np.ndarray:
+        return (weights if self.counts else weights > 0).astype(np.int32)
+
+
+def bytes_beside_table(examples: Examples, recipe: Recipe) -> int:
     n_rows, n_features = examples.table.n_rows, examples.table.n_features
     target_bytes = (2 if examples.n_classes else 8) * examples.targets.shape[1]
     # Counts, targets, weights, and two copies of one tree's entries.
@@ -53,18 +64,19 @@ def _bytes_beside_table(examples: Examples, recipe: Recipe) -> int:
     return n_rows * row_bytes + binned_bytes(examples.table) + fixed_bytes
 
 
-def _targets(backend: Backend, examples: Examples, unit: float) -> Targets:
-    n_outputs, regression = examples.targets.shape[1], not examples.n_classes
-    edges, labels = np.cumsum([0, *examples.n_classes]), _NOTHING
+def with_rows(backend: Backend, job: Job, targets: np.ndarray, weights: np.ndarray | None) -> Job:
+    """A job with its rows' targets, as `Examples` has them, and their fractional weights."""
+    regression, labels = job.targets.regression, _NOTHING
     if not regression:
-        labels = examples.targets + edges[:-1] if n_outputs > 1 else examples.targets
-    return Targets(
-        regression=regression,
-        n_outputs=n_outputs,
-        labels=backend.from_host(labels, np.uint16),
-        edges=backend.xp.asarray(edges),
-        values=backend.from_host(examples.targets if regression else _NOTHING, np.float64),
-        unit=unit if regression else 1.0,
+        several = job.targets.n_outputs > 1
+        labels = targets + backend.to_host(job.targets.edges)[:-1] if several else targets
+    fractions = _NOTHING if weights is None else weights[:, None]
+    return job._replace(
+        targets=job.targets._replace(
+            labels=backend.from_host(labels, np.uint16),
+            values=backend.from_host(targets if regression else _NOTHING, np.float64),
+        ),
+        weights=job.weights._replace(values=backend.from_host(fractions, np.float64)),
     )
 
 
@@ -96,46 +108,64 @@ def _ordered(backend: Backend, examples: Examples, recipe: Recipe) -> Ordered | 
     return Ordered(ranks, most, backend.xp.empty(0, np.int64), True)
 
 
-def set_up(backend: Backend, examples: Examples, recipe: Recipe) -> tuple[Job, Rows]:
-    xp, table = backend.xp, examples.table
-    host_counts, weights = _split_weights(examples.weights, recipe.draws is not None)
-    active = None if host_counts is None or host_counts.all() else np.flatnonzero(host_counts)
-    n_active = table.n_rows if active is None else len(active)
-    total = recipe.draws or (table.n_rows if host_counts is None else int(host_counts.sum()))
-    fractional, unit = bool(weights is not None or recipe.balance_draws), scaling.unit(total)
-
-    raw = backend.load(table, _bytes_beside_table(examples, recipe))
-    counts = xp.ones(table.n_rows, np.int32) if host_counts is None else xp.asarray(host_counts)
-    n_outputs = examples.targets.shape[1]
-    bins = bin_table(backend, raw, examples, counts, active, recipe)
+def job_for(
+    backend: Backend, examples: Examples, recipe: Recipe, bins: Bins, weighing: Weighing
+) -> Job:
+    fractional, unit = weighing.fractions or recipe.balance_draws, scaling.unit(weighing.total)
+    n_outputs, regression = examples.targets.shape[1], not examples.n_classes
+    edges = backend.xp.asarray(np.cumsum([0, *examples.n_classes]))
+    # Weights and targets are multiplied, so only one of them takes the spare bits.
+    target_unit = unit if regression and not fractional else 1.0
     job = Job(
         bins=bins,
-        # Weights and targets are multiplied, so only one of them takes the spare bits.
-        targets=_targets(backend, examples, 1.0 if fractional else unit),
-        weights=Weights(
-            fractional=fractional,
-            values=backend.from_host(_NOTHING if weights is None else weights[:, None], np.float64),
-            stride=0,
-            unit=unit if fractional else 1.0,
-        ),
+        targets=Targets(regression, n_outputs, _NOTHING, edges, _NOTHING, target_unit),
+        weights=Weights(fractional, _NOTHING, 0, unit if fractional else 1.0),
         channels=channels_for(
             n_outputs, sum(examples.n_classes), fractional, recipe.min_samples_leaf
         ),
         rules=_rules(backend, recipe, bins),
-        lists=empty_lists(xp, 0),  # each batch has its own
+        lists=empty_lists(backend.xp, 0),  # each batch has its own
         ordered=_ordered(backend, examples, recipe),
     )
-    odds = xp.asarray(cumulative_odds(examples.weights if recipe.draws else None))
-    return job, Rows(counts[None], odds, int(min(n_active, recipe.draws or n_active)))
+    return with_rows(
+        backend, job, examples.targets, examples.weights if weighing.fractions else None
+    )
 
 
-def balanced(backend: Backend, job: Job, counts: Array) -> Job:
-    """Weigh each tree's classes inversely to how often its bootstrap drew them."""
-    xp = backend.xp
-    weights = xp.ones(counts.shape)
-    for labels in job.targets.labels.T:
-        for tree, counted in enumerate(counts):
-            drawn = xp.bincount(labels, weights=counted)  # whole numbers, so exact in any order
-            scale = xp.maximum(drawn, 1) * xp.count_nonzero(drawn)
-            weights[tree] *= (drawn.sum() / scale)[labels]
-    return job._replace(weights=job.weights._replace(values=weights, stride=counts.shape[1]))
+def set_up(backend: Backend, examples: Examples, recipe: Recipe) -> tuple[Job, Rows]:
+    xp, table, weights = backend.xp, examples.table, examples.weights
+    active = None if weights is None or weights.all() else np.flatnonzero(weights)
+    n_active = table.n_rows if active is None else len(active)
+    raw = backend.load(table, bytes_beside_table(examples, recipe))
+    if weights is None:
+        weighing, counts = Weighing.of(recipe, n_active, None, False), xp.ones(n_active, np.int32)
+    else:
+        weighing = Weighing.of(recipe, n_active, weights.sum(), are_whole(weights))
+        counts = xp.asarray(weighing.counts_of(weights))
+    bins = bin_table(backend, raw, examples, counts, active, recipe)
+    odds = xp.asarray(cumulative_odds(weights if recipe.draws else None))
+    rows = Rows(counts[None], odds, int(min(n_active, recipe.draws or n_active)))
+    return job_for(backend, examples, recipe, bins, weighing), rows
+
+
+def count_classes(xp: ModuleType, labels: Array, counts: Array, n_classes: int) -> Array:
+    """(trees, outputs, classes): how often each tree drew each. Whole, so exact in any order."""
+    drawn = [xp.bincount(own, counted, n_classes) for counted in counts for own in labels.T]
+    return xp.stack(drawn).reshape(len(counts), labels.shape[1], n_classes)
+
+
+def balanced_weights(xp: ModuleType, drawn: Array, labels: Array) -> Array:
+    """Each row's in one tree: the inverse of how often it drew the row's classes."""
+    weights = xp.ones(len(labels))
+    for own, numbers in zip(drawn, labels.T, strict=True):
+        weights *= (own.sum() / (xp.maximum(own, 1) * xp.count_nonzero(own)))[numbers]
+    return weights
+
+
+def balanced(xp: ModuleType, job: Job, drawn: Array) -> Job:
+    """For trees that drew so; see `count_classes`."""
+    labels = job.targets.labels
+    weights = xp.empty((len(drawn), len(labels)))
+    for tree, own in enumerate(drawn):
+        weights[tree] = balanced_weights(xp, own, labels)
+    return job._replace(weights=job.weights._replace(values=weights, stride=len(labels)))

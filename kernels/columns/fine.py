@@ -14,6 +14,7 @@ from gputree.kernels.columns.grid import cell_of as grid_cell_of
 from gputree.kernels.columns.thresholds import drawn_between
 from gputree.kernels.columns.values import bounds_of, raw_value, value_of
 from gputree.kernels.floats import from_ordinal, ordinal
+from gputree.kernels.jit.pointers import at
 from gputree.kernels.jit.portable import by_layout, per_backend, portable
 from gputree.kernels.job import COARSE, MANY_LEVELS, MISSING, ROW, Bins, Job
 from gputree.kernels.table import Array
@@ -23,6 +24,13 @@ from gputree.kernels.work import Histogram, Node, Work
 @per_backend
 def stored_fine(job: Job, node: Node, place: int) -> tuple[bool, Array, Array]:
     """Whether a stored histogram has a fine one beside it; that one's sums; and its extremes."""
+
+
+@portable
+def stored_beside(job: Job, stored: Array, n_slots: int, place: int) -> tuple[Array, Array]:
+    """A fine histogram and its extremes, which follow a node's stored histograms in that order."""
+    size = histograms.histogram_size(job)
+    return at(stored, (n_slots + place) * size), at(stored, 2 * (n_slots * size + place))
 
 
 @portable

@@ -44,8 +44,10 @@ class CpuBackend:
     name = "numpy"
     xp: ModuleType = np
 
-    def __init__(self, n_threads: int) -> None:
+    def __init__(self, n_threads: int, budget: int | None = None) -> None:
+        """Half of the budget is for a batch of trees."""
         self._threads = Threads(n_threads)
+        self._batch_bytes = min(BATCH_BYTES, budget // 2) if budget else BATCH_BYTES
         self._table: Table | None = None
 
     def running(self) -> AbstractContextManager[None]:
@@ -132,7 +134,9 @@ class CpuBackend:
 
     def trees_at_once(self, job: Job, needs: Needs) -> int:
         each = needs.row_bytes * needs.n_rows + 8 * needs.entries + needs.list_bytes
-        return max(1, BATCH_BYTES // each)
+        if 64 * needs.entries < needs.n_rows:  # small trees, whose counts of draws would fill it
+            return max(1, self._batch_bytes // 4 // each)
+        return max(1, self._batch_bytes // each)
 
     def plant(
         self, job: Job, keys: np.ndarray, counts: Array, entries: int
@@ -192,7 +196,7 @@ class CpuBackend:
         return leaves
 
     def batch_bytes(self) -> int:
-        return BATCH_BYTES // 2
+        return self._batch_bytes // 2
 
     def explain(self, paths: Paths, some: Round, work: float) -> None:
         shapley.explain(self._threads, paths, some, work)

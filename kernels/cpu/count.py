@@ -210,7 +210,9 @@ def _prepare(job: Job, node: Node, work: Work, slot: int, limit: int) -> int:
 
 @for_cpu(fine.stored_fine)
 def _stored_fine(job: Job, node: Node, place: int) -> tuple[bool, Array, Array]:
-    return False, node.stored, node.stored  # one thread counts a fine histogram as it searches
+    """One thread counts a fine histogram as it searches, unless the rows are all in shards."""
+    sums, extremes = fine.stored_beside(job, node.stored, node.n_stored, place)
+    return job.bins.raw.n_rows == 0, sums, extremes
 
 
 @on_cpu

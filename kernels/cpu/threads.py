@@ -11,7 +11,7 @@ import contextlib
 import queue
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import CancelledError, Future
 from typing import Any
 
 import numpy as np
@@ -47,6 +47,12 @@ class Threads:
 
     def together(self, function: Callable[[int], Any], count: int, work: float) -> list[Any]:
         """Call the function with each number under `count`. No call may wait for another."""
+        results = self._results(function, count, work)
+        if self.cancelled[0]:  # by another thread; kernels then leave their outputs unwritten
+            raise CancelledError
+        return results
+
+    def _results(self, function: Callable[[int], Any], count: int, work: float) -> list[Any]:
         if count == 1 and work < LONG_WORK:
             return [function(0)]
         futures = [Future[Any]() for _ in range(count)]
@@ -67,8 +73,11 @@ class Threads:
             self._workers.append(worker)
 
     def _serve(self, tasks: queue.SimpleQueue[_Task | None]) -> None:
-        while (task := tasks.get()) and not self.cancelled[0]:
-            _run(*task)
+        while task := tasks.get():
+            if self.cancelled[0]:
+                task[2].set_exception(CancelledError())
+            else:
+                _run(*task)
             del task  # an idle worker must not keep its last arrays alive
         tasks.put(None)  # for the next worker
 

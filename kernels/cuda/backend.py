@@ -9,7 +9,7 @@ from typing import Any
 import cupy as cp
 import numpy as np
 
-from gputree.kernels.backend import Needs, Record
+from gputree.kernels.backend import DeviceMemoryError, Needs, Record
 from gputree.kernels.columns import sparse
 from gputree.kernels.columns.roughness import Marked
 from gputree.kernels.cpu.backend import CpuBackend
@@ -23,16 +23,17 @@ from gputree.kernels.cuda import (
     shapley,
     transfer,
 )
-from gputree.kernels.cuda.batch import Batch, node_bytes
+from gputree.kernels.cuda.batch import Batch, costs
 from gputree.kernels.cuda.transfer import Matrix
 from gputree.kernels.cuda.tuning import TUNING
 from gputree.kernels.cuda.warp import WARP
 from gputree.kernels.floats import ordinal
 from gputree.kernels.job import CELLS, Bins, Job
 from gputree.kernels.quantiles import Asked, Members
+from gputree.kernels.runner import mapped
 from gputree.kernels.shapley import Paths, Round
 from gputree.kernels.table import Array, Table
-from gputree.kernels.trees import Trees, record_bytes
+from gputree.kernels.trees import Trees
 
 _SAMPLE_CELLS = 1 << 20  # gathered and sorted at a time
 _BATCH_BYTES = 1 << 30
@@ -68,12 +69,20 @@ class CudaBackend:
         devices.wait()
         self._used_before = self._pool.used_bytes()
         try:
-            # The plan counts this pool, which importing cuDF puts out of use.
-            with cp.cuda.Stream.null, cp.cuda.using_allocator(self._pool.malloc):
+            with self._on_default_stream():
                 yield
         finally:
             devices.wait()
             self._pool.free_all_blocks()
+
+    @contextlib.contextmanager
+    def _on_default_stream(self) -> Iterator[None]:
+        # The plan counts this pool, which importing cuDF puts out of use.
+        with cp.cuda.Stream.null, cp.cuda.using_allocator(self._pool.malloc):
+            try:
+                yield
+            except cp.cuda.memory.OutOfMemoryError as error:
+                raise DeviceMemoryError(f"the GPU's memory ran out ({error})") from None
 
     def _available(self) -> int:
         pool = self._pool
@@ -88,9 +97,9 @@ class CudaBackend:
         """A tree's size is known only as it grows, and one alone may outgrow a tight budget."""
         needed = self._pool.used_bytes() - self._used_before + more
         if self._budget is not None and needed > self._budget:
-            raise MemoryError(
+            raise DeviceMemoryError(
                 f"the table and one tree need at least {_mib(needed)} of GPU memory, but "
-                f"memory_budget is {_mib(self._budget)}; raise it, or limit the trees' size"
+                f"memory_budget is {_mib(self._budget)}"
             )
 
     def each(self, function: Callable[[Any], None], items: Iterable[Any], work: float) -> None:
@@ -110,11 +119,10 @@ class CudaBackend:
         copied = sparse.loaded_bytes(table) if table.is_sparse else transfer.copied_bytes(table)
         needed, available = copied + extra_bytes, self._available()
         if needed > available:
-            raise MemoryError(
+            raise DeviceMemoryError(
                 f"a table of {table.n_rows:,} x {table.n_features:,} needs {_mib(needed)} of GPU "
                 f"memory, but only {_mib(available)} are available"
                 + ("" if self._budget is None else " within memory_budget")
-                + '; use fewer rows or backend="numpy"'
             )
         if table.is_sparse:
             return sparse.load(table, self.from_host)
@@ -156,10 +164,8 @@ class CudaBackend:
         """Plans for the largest trees that could grow, and keeps an eighth for scratch."""
         available = self._available()
         self._spare = available // 8
-        # Each node is held twice while it is numbered, and half of them can be in one level.
-        each = needs.nodes * (2 * record_bytes(job) + 24 + node_bytes(job) // 2)
+        each = needs.nodes * costs(job).node + needs.entries * costs(job).entry
         each += needs.row_bytes * needs.n_rows + needs.list_bytes
-        each += needs.entries * (16 + 8 * TUNING.stored_bytes_per_row + 32 * job.rules.sort_always)
         fitting = (available - 2 * self._spare) // each
         return max(1, min(fitting, TUNING.batch_entries // needs.entries))
 
@@ -172,13 +178,8 @@ class CudaBackend:
     def hold(self, owner: Any, record: Record) -> Record:
         copies, device = _held.setdefault(owner, {}), devices.current()
         if device not in copies:
-            copies[device] = self._uploaded(record)
+            copies[device] = mapped(record, self.from_host)
         return copies[device]
-
-    def _uploaded(self, value: Any) -> Any:
-        if isinstance(value, np.ndarray):
-            return self.from_host(value, value.dtype)
-        return value._make(map(self._uploaded, value)) if hasattr(value, "_make") else value
 
     def predict(self, trees: Trees, raw: Matrix, skip: Array | None, sums: Array) -> None:
         skipped = cp.empty(0, np.int32) if skip is None else skip

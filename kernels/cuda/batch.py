@@ -14,8 +14,10 @@ from gputree.kernels.finders.medians import WORDS, rooms_for
 from gputree.kernels.job import Job, has_medians
 from gputree.kernels.objectives.sums import sums_size
 from gputree.kernels.profiles import profile_of
+from gputree.kernels.runner import Costs
 from gputree.kernels.scaling import scaling_size
 from gputree.kernels.table import MAX_ROWS, Array
+from gputree.kernels.trees import record_bytes
 
 _SHARED_BYTES = 47 << 10
 
@@ -24,6 +26,12 @@ def node_bytes(job: Job) -> int:
     """What a level holds for each node, its two children's fields included."""
     numbers = 3 * FIELDS + 2 * scaling_size(job.targets) + sums_size(job) + 6
     return 8 * numbers + 4 * job.bins.set_words
+
+
+def costs(job: Job) -> Costs:
+    """Each node is held twice while it is numbered, and half of them can be in one level."""
+    entry = 16 + 8 * TUNING.stored_bytes_per_row + 32 * job.rules.sort_always
+    return Costs(entry, 2 * record_bytes(job) + 24 + node_bytes(job) // 2)
 
 
 def _sizes(job: Job, affordable: int) -> Sizes:
@@ -36,7 +44,7 @@ def _sizes(job: Job, affordable: int) -> Sizes:
     return Sizes(TUNING.tile_rows, TUNING.span_rows, large, subtracts)
 
 
-def _counting_blocks(job: Job) -> count.Blocks:
+def counting_blocks(job: Job) -> count.Blocks:
     sum_bytes = 8 if job.channels.long else 4
     slot_bytes = sum_bytes * histogram_size(job)
     most = min(count.MOST_SLOTS, max(1, TUNING.count_bytes // slot_bytes))
@@ -66,7 +74,7 @@ class Batch:
         # Two levels' histograms are held at once, each with room for fine ones. One tree stays
         # lean; a forest uses what is spare.
         self.sizes = _sizes(job, spare_bytes // (4 * n_entries) if n_trees > 1 else 0)
-        self.blocks = _counting_blocks(job)
+        self.blocks = counting_blocks(job)
         self.nothing = cp.empty(0, np.int64)
         self._buffers = [cp.empty(n_entries, np.int64) for _ in range(2)]
         self._plan_search(n_entries // n_trees)

@@ -12,6 +12,7 @@ from gputree.kernels.columns.histograms import histogram_size, stored_feature
 from gputree.kernels.columns.values import code_among, codes_at, row_start
 from gputree.kernels.cuda.launch import Kernel
 from gputree.kernels.cuda.layout import DONOR, STORED, Queue, Sizes, fields_of, piece_of
+from gputree.kernels.cuda.tuning import TUNING
 from gputree.kernels.cuda.warp import add_halves
 from gputree.kernels.jit.cuda import cuda, pointer_to
 from gputree.kernels.jit.pointers import at, atomic_add
@@ -39,6 +40,12 @@ class Blocks(NamedTuple):
 
     n_slots: int  # of each
     sum_bytes: int  # of a sum in shared memory: 4 or 8, or 0 if not even one histogram fits there
+
+    def launch(self, job: Job, n_spans: int) -> tuple[int, int]:
+        return n_spans * -(-job.rules.max_features // self.n_slots), TUNING.count_threads
+
+    def shared_bytes(self, job: Job) -> int:
+        return self.n_slots * self.sum_bytes * histogram_size(job)
 
 
 @on_cuda

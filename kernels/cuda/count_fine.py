@@ -30,8 +30,7 @@ THREADS = 128
 @on_cuda
 def _fine_of(job: Job, stored: Array, place: int) -> tuple[Array, Array]:
     """From one node's stored histograms. Extremes stay `LOWEST` where no fine one is needed."""
-    n_slots, size = job.rules.max_features, histogram_size(job)
-    return at(stored, (n_slots + place) * size), at(stored, 2 * (n_slots * size + place))
+    return fine.stored_beside(job, stored, job.rules.max_features, place)
 
 
 @for_cuda(fine.stored_fine)

@@ -34,7 +34,12 @@ def plant(batch: Batch, keys: np.ndarray, counts: Array) -> "CudaFrontier":
     queue = batch.queue(cp.asarray(nodes), 0)
     stride = n_rows if len(counts) > 1 else 0
     roots.plant(*_warps(n_trees * -(-n_rows // roots.TILE)), counts, stride, n_rows, n_trees, queue)
-    roots.enqueue_roots.each(n_trees, queue, batch.sizes, n_trees)
+    return starting_from(batch, queue)
+
+
+def starting_from(batch: Batch, queue: Queue) -> "CudaFrontier":
+    """The queue's nodes and their entries are written."""
+    roots.enqueue_roots.each(len(queue.nodes), queue, batch.sizes, len(queue.nodes))
     return CudaFrontier(batch, queue, 0, count.Above(batch.nothing, cp.empty(0), batch.nothing))
 
 
@@ -81,11 +86,10 @@ class CudaFrontier:
                 batch.blocks,
             )
             count.count(
-                self._n_spans * -(-job.rules.max_features // blocks.n_slots),
-                TUNING.count_threads,
+                *blocks.launch(job, self._n_spans),
                 *(batch.bound, self._queue, batch.sizes, totals, self._above),
                 *(self._depth, blocks, stored),
-                shared=blocks.n_slots * blocks.sum_bytes * histogram_size(job),
+                shared=blocks.shared_bytes(job),
             )
             if batch.sizes.subtracts and self._depth:
                 shape = self._n_spans * job.bins.n_features, count.SUBTRACT_THREADS

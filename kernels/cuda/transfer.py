@@ -54,7 +54,8 @@ def move(pairs: list[tuple[np.ndarray, cp.ndarray]], up: bool, n_threads: int) -
 
     def work(_: int) -> None:
         with cp.cuda.Device(device_id):
-            stream, pinned = cp.cuda.Stream(), cupyx.empty_pinned(size, np.uint8)
+            # A blocking stream would wait for the kernels that another thread launches meanwhile.
+            stream, pinned = cp.cuda.Stream(non_blocking=True), cupyx.empty_pinned(size, np.uint8)
             for host, device in iter(waiting.get, None):
                 staged = pinned[: device.nbytes].view(device.dtype).reshape(device.shape)
                 if up:

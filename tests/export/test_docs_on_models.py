@@ -11,6 +11,7 @@ NEEDS = {
     "tutorial.md": ["matplotlib"],
     "exporting.md": ["shap", "treelite", "onnx", "onnxruntime"],
     "model-file.md": [],
+    "large-tables.md": [],
     "explaining.md": ["matplotlib", "shap"],
     "intervals.md": ["matplotlib"],
 }

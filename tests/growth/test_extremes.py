@@ -80,9 +80,12 @@ def test_features_binned_in_several_rounds_give_the_same_tree():
 
 
 @pytest.mark.cuda
-def test_a_tree_that_outgrows_the_budget_is_refused():
+def test_a_tree_that_outgrows_the_budget_goes_by_shards_unless_its_table_is_on_the_gpu():
+    import cupy
+
     X = np.random.default_rng(0).random((4000, 2))
     tree = gt.DecisionTreeRegressor(backend="cuda", memory_budget=500_000)
-    tree.set_params(max_depth=2).fit(X, X[:, 0])
+    tree.set_params(max_depth=2).fit(cupy.asarray(X), X[:, 0])
     with pytest.raises(MemoryError, match=r"need at least [\d,]+ bytes.*500,000 bytes"):
-        tree.set_params(max_depth=None).fit(X, X[:, 0])
+        tree.set_params(max_depth=None).fit(cupy.asarray(X), X[:, 0])
+    assert tree.fit(X, X[:, 0]).get_n_leaves() == len(X)

@@ -106,7 +106,10 @@ def test_device_memory_is_given_back():
 
 
 def smallest_budget(model, X, y):
-    """The least power of two that a fit accepts."""
+    """The least power of two that a fit accepts, with a table that cannot go by shards."""
+    import cupy
+
+    X = cupy.asarray(X)
     for power in range(12, 34):
         try:
             return model.set_params(memory_budget=2**power).fit(X, y).memory_budget
@@ -126,7 +129,10 @@ def test_a_memory_budget_changes_no_tree(family, criterion):
 
 
 def test_a_memory_budget_is_kept_by_smaller_batches(cost, emulator):
+    import cupy
+
     X, y = table("gini", 20_000)
+    X = cupy.asarray(X)
     forest = estimator("gini", "RandomForest", n_estimators=24, max_depth=3)
     roomy = cost(forest, X, y)
     held, budget = emulator.memory.used, smallest_budget(forest, X, y)
@@ -135,9 +141,12 @@ def test_a_memory_budget_is_kept_by_smaller_batches(cost, emulator):
     assert tight["kernel launches"] > roomy["kernel launches"]
 
 
-def test_a_table_that_cannot_fit_is_refused_before_any_work(emulator, monkeypatch):
+def test_a_gpu_table_with_no_room_for_its_bins_is_refused_before_any_work(emulator, monkeypatch):
+    import cupy
+
     X, y = table("gini", 50_000, 10)
-    monkeypatch.setattr(emulator.memory, "total", emulator.memory.used + X.nbytes // 2)
+    X = cupy.asarray(X)
+    monkeypatch.setattr(emulator.memory, "total", emulator.memory.used + X.nbytes // 8)
     with pytest.raises(MemoryError, match=r"\d.*B.*\d.*B"):
         estimator("gini", backend="cuda").fit(X, y)
     assert emulator.counts["kernel launches"] == 0
