@@ -23,6 +23,7 @@ from gputree.data.precision import (
     warn_of_rounded,
 )
 from gputree.data.schema import BOOLEAN, CATEGORY, NUMBER, Column, Schema
+from gputree.data.stand_ins import View
 from gputree.data.values import BLANK, TEXT
 from gputree.kernels.table import Array, Table
 
@@ -93,14 +94,14 @@ def encode_table(
 
 
 def without_own_targets(
-    container: Container, schema: Schema, table: Table, evidence: Evidence
+    container: Container, schema: Schema, table: Table, evidence: Evidence, view: View
 ) -> Table:
     """The training table, with stand-ins for the levels that a row's own target placed."""
     container, blocks = align(container, schema, "The model"), list(table.blocks)
     for place, (feature, block) in enumerate(blocks_by_first_feature(table)):
         column = schema.categorical.get(feature)
         if column and column.explained_by_grouping:
-            groups = encode_left_out(read_coded(container.vector(feature)), column, evidence)
+            groups = encode_left_out(read_coded(container.vector(feature)), column, evidence, view)
             blocks[place] = array_module(block).asarray(groups)[:, None]
     return Table(tuple(blocks))
 

@@ -14,20 +14,19 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gputree.data.evidence import Evidence, LevelTargets
+from gputree.data.evidence import LevelTargets
 from gputree.kernels.table import MAX_GROUPS
 
 _FREQUENT = 1 / 500  # of the weight
 _SIGMAS = 3.5  # above chance, before the targets may shape the groups
 _STANDS_OUT = 25.0  # about 5 sigmas, squared: a level that is telling whatever the others are
-_FEW_ROWS = 6  # in a level, below which one row's target may choose its group
 _CANCELLED = 1e-9  # of a sum of squares; a variance below this may be only its rounding
 _DIGITS_LOST = 1e4  # and so may one of this many steps of the sums' last digit
 
 
 def group_levels(found: LevelTargets) -> tuple[np.ndarray, int]:
     """Each level's group, and how many of the levels were placed by their targets."""
-    frequent, telling, silent = _classify(found)
+    frequent, telling, silent = classify_levels(found)
     room, members = MAX_GROUPS - len(frequent), [*frequent[:, None]]
     if len(telling):
         due = max(room * len(telling) // (len(telling) + len(silent)), room // 4)
@@ -38,43 +37,6 @@ def group_levels(found: LevelTargets) -> tuple[np.ndarray, int]:
     for number, group in enumerate(sorted(members, key=np.min)):
         groups[group] = number
     return groups, len(telling)
-
-
-class StandIns:
-    """The level that stands for each row's in an out-of-bag score; one past the last is missing.
-
-    A row's own target helped to choose its group, which would flatter that score. Where a level of
-    few rows would have joined another group without it, the most alike level stands in. A larger
-    level stands for itself, since a stand-in loses what the trees learnt of that level alone.
-    """
-
-    def __init__(self, found: LevelTargets, groups: np.ndarray) -> None:
-        from scipy.spatial import KDTree
-
-        self.found, self.groups, self.telling = found, groups, _classify(found)[1]
-        self.is_telling = np.zeros(len(groups) + 1, bool)
-        self.is_telling[self.telling] = True
-        placed, totals = groups[self.telling], found.totals[self.telling]
-        points, weight = found.points()[self.telling], np.bincount(placed, totals)
-        self.present = np.flatnonzero(weight)
-        sums = np.stack([np.bincount(placed, axis * totals) for axis in points.T], 1)
-        self.centres = KDTree(sums[self.present] / weight[self.present, None])
-        self.points = KDTree(points)
-
-    def of(self, levels: np.ndarray, evidence: Evidence) -> np.ndarray:
-        found, result, (targets, _, given) = self.found, levels.copy(), evidence
-        weights = np.ones(len(levels)) if given is None else found.scale.weights(given)
-        rows = np.flatnonzero(self.is_telling[levels] & (weights > 0))
-        if not len(rows):
-            return result
-        levels, weights = levels[rows], weights[rows]
-        left = found.totals[levels] - weights
-        points = found.shrunk(found.sums[levels] - found.of_rows(targets[rows], weights), left)
-        moved = self.present[self.centres.query(points)[1]] != self.groups[levels]
-        moved &= found.totals[levels] < _FEW_ROWS * weights
-        result[rows[moved]] = self.telling[self.points.query(points[moved])[1]]
-        result[rows[left <= 0]] = len(self.groups)  # a level of one row would have been unseen
-        return result
 
 
 def are_telling(found: LevelTargets, levels: np.ndarray) -> np.ndarray:
@@ -102,7 +64,7 @@ def are_telling(found: LevelTargets, levels: np.ndarray) -> np.ndarray:
     return result
 
 
-def _classify(found: LevelTargets) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def classify_levels(found: LevelTargets) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The frequent levels, the telling ones, and the rest."""
     totals = found.totals
     frequent = np.argsort(-totals, kind="stable")[: MAX_GROUPS // 2]

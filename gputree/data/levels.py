@@ -13,8 +13,9 @@ from gputree.alerts import warn
 from gputree.backends import array_module, to_host
 from gputree.data.cells import Coded
 from gputree.data.evidence import Evidence, LevelTargets, level_targets
-from gputree.data.grouping import StandIns, group_levels
+from gputree.data.grouping import group_levels
 from gputree.data.schema import BOOLEAN, CATEGORY, NUMBER, Column, UnseenLevelWarning
+from gputree.data.stand_ins import StandIns, View
 from gputree.data.values import BLANK, kind_of, plain, plain_values, wrong_kind
 from gputree.kernels.table import MAX_GROUPS, Array
 
@@ -104,11 +105,11 @@ def levels_of_rows(cells: Coded, column: Column) -> np.ndarray:
     return numbers.take(to_host(cells.codes))
 
 
-def encode_left_out(cells: Coded, column: Column, evidence: Evidence) -> np.ndarray:
+def encode_left_out(cells: Coded, column: Column, evidence: Evidence, view: View) -> np.ndarray:
     """Each training row's encoded value for an out-of-bag score: that of its level's stand-in."""
     levels = levels_of_rows(cells, column)
-    stand_ins = StandIns(level_targets(levels, len(column.levels), evidence), column.groups)
-    return column.encoded.take(stand_ins.of(levels, evidence))
+    stand_ins = StandIns(level_targets(levels, len(column.levels), evidence))
+    return column.encoded.take(stand_ins.of(levels, evidence, view))
 
 
 def _check_count(n_levels: int) -> None:

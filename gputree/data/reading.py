@@ -17,11 +17,11 @@ from gputree.data.cells import Coded, read_coded
 from gputree.data.containers import Container, align, check_table_shape, open_container
 from gputree.data.encoding import blaming, encode_table, runs_of_letters, with_blurred
 from gputree.data.evidence import Evidence, LevelTargets, Scale
-from gputree.data.grouping import StandIns
 from gputree.data.levels import check_levels, grouped, levels_of_rows
 from gputree.data.outcomes import Outcomes, TargetReader
 from gputree.data.precision import warn_of_rounded
 from gputree.data.schema import BOOLEAN, CATEGORY, NUMBER, Column, Schema
+from gputree.data.stand_ins import StandIns, View
 from gputree.data.sums import ONE, RunningTally, Tally
 from gputree.data.survey import Questions, Survey, survey_batch
 from gputree.data.targets import MissingTargets, check_same_classes, settle_classes
@@ -48,18 +48,20 @@ class Reading:
         rows = self._targets.read(batch, table.n_rows)
         return table, rows.targets, rows.weights
 
-    def left_out(self, batch: Batch) -> Table:
+    def left_out(self, batch: Batch, view: View) -> Table:
         """The table as `without_own_targets` gives it. It needs `out_of_bag=True`."""
         container = open_container(batch.X)
         evidence = self._targets.read(batch, container.n_rows).evidence
-        return self._encode(container, batch.first_row, evidence)
+        return self._encode(container, batch.first_row, (evidence, view))
 
-    def _encode(self, container: Container, first_row: int, left_out: Evidence | None) -> Table:
+    def _encode(
+        self, container: Container, first_row: int, left_out: tuple[Evidence, View] | None
+    ) -> Table:
         # Levels are not checked again: one batch might warn or fail where the whole did not.
         def encode(cells: Coded, column: Column, feature: int) -> np.ndarray:
             levels = levels_of_rows(cells, column)
             if left_out and column.explained_by_grouping:
-                levels = self._stand_ins[feature].of(levels, left_out)
+                levels = self._stand_ins[feature].of(levels, *left_out)
             return column.encoded.take(levels)
 
         table = encode_table(container, self.schema, "The model", first_row, encode)
@@ -118,7 +120,7 @@ def learn_reading(
         np.result_type(np.float32, *set(_letters(survey, schema).tolist())),
         targets,
         {
-            feature: StandIns(sums, schema.typed[feature].groups)
+            feature: StandIns(sums)
             for feature, sums in found.items()
             if out_of_bag and schema.typed[feature].explained_by_grouping
         },

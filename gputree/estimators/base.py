@@ -32,6 +32,7 @@ from gputree.data.encoding import encode_table, learn_table, without_own_targets
 from gputree.data.levels import Evidence
 from gputree.data.schema import Schema
 from gputree.data.sources import is_dataset
+from gputree.data.stand_ins import View, may_flatter
 from gputree.data.weights import read_weights
 from gputree.estimators import memory
 from gputree.estimators import progress as bars
@@ -59,7 +60,7 @@ _OF_SOME_FITS = {
 }
 
 AnyExamples: TypeAlias = "Examples | ShardedTable"
-LeftOut: TypeAlias = Callable[[], AnyExamples]
+LeftOut: TypeAlias = Callable[[View], AnyExamples]
 
 
 class Plan(NamedTuple):
@@ -164,9 +165,10 @@ class TreeModel(ModelAttributes, Explaining, MultiOutputMixin, BaseEstimator):
         n_classes = tuple(map(len, classes))
         examples = Examples(table, categories_of(schema), targets, n_classes, weights, schema.timed)
 
-        def left_out() -> Examples:
+        def left_out(view: View) -> Examples:
             evidence = Evidence(targets, n_classes, weights)
-            return examples._replace(table=without_own_targets(container, schema, table, evidence))
+            viewed = without_own_targets(container, schema, table, evidence, view)
+            return examples._replace(table=viewed)
 
         return self._plan(examples, schema, earlier, left_out)
 
@@ -177,8 +179,7 @@ class TreeModel(ModelAttributes, Explaining, MultiOutputMixin, BaseEstimator):
         if earlier is not None and not earlier.forest.has_directions(directions):
             raise ValueError("warm_start needs the monotonic_cst of the first fit.")
         recipe = self._recipe(examples, earlier)._replace(directions=directions)
-        is_grouped = any(column.explained_by_grouping for column in schema.categorical.values())
-        scored = left_out if is_grouped and getattr(self, "oob_score", False) else None
+        scored = left_out if getattr(self, "oob_score", False) and may_flatter(schema) else None
         return Plan(examples, recipe, self._new_seeds(earlier), schema, scored, earlier)
 
     def _grow(

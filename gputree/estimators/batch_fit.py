@@ -10,6 +10,7 @@ from gputree.backends import dense_fit_work
 from gputree.data.batches import Batch, Batches
 from gputree.data.reading import Reading, learn_reading
 from gputree.data.sources import open_batches
+from gputree.data.stand_ins import View
 from gputree.estimators import progress
 from gputree.estimators.memory import Progress, why_not_by_shards
 from gputree.estimators.parameters import check_parameters, make_recipe
@@ -33,8 +34,8 @@ def _read(reading: Reading, batch: Batch) -> Shard:
     return shard_of(*reading.read(batch))
 
 
-def _read_left_out(reading: Reading, batch: Batch) -> Shard:
-    return shard_of(reading.left_out(batch), *reading.read(batch)[1:])
+def _read_left_out(view: View, reading: Reading, batch: Batch) -> Shard:
+    return shard_of(reading.left_out(batch, view), *reading.read(batch)[1:])
 
 
 def outline(estimator: Any, n_rows: int, n_features: int) -> tuple[Recipe, float]:
@@ -71,7 +72,10 @@ def prepare_shards(estimator: Any, pool: Pool, batches: Batches, keep: KeepShard
         known = categories_of(schema), tuple(map(len, schema.classes)), schema.timed
         return ShardedTable(pool, shards, *known, reading.total_weight)
 
-    return estimator._plan(table(_read), schema, earlier, functools.partial(table, _read_left_out))
+    def left_out(view: View) -> ShardedTable:
+        return table(functools.partial(_read_left_out, view))
+
+    return estimator._plan(table(_read), schema, earlier, left_out)
 
 
 def grow_shards(estimator: Any, plan: "Plan", on_trees: Progress | None) -> Any:

@@ -7,6 +7,7 @@ from typing import Any, Generic, Self, TypeVar
 import numpy as np
 
 from gputree.alerts import warn
+from gputree.data.stand_ins import unflattered
 from gputree.estimators import memory
 from gputree.estimators.attributes import ForestAttributes
 from gputree.estimators.base import AnyExamples, Plan, TreeModel
@@ -193,10 +194,13 @@ class Ensemble(ForestAttributes, TreeModel, Generic[Tree]):
         return self._restore(self._with_out_of_bag(fitted, plan) if self.oob_score else fitted)
 
     def _with_out_of_bag(self, fitted: Fitted, plan: Plan) -> Fitted:
-        values, votes = self._out_of_bag(
-            fitted, plan.left_out() if plan.left_out else plan.examples
-        )
-        targets = plan.examples.targets
+        targets, left_out = plan.examples.targets, plan.left_out
+        if left_out:
+            values, votes = unflattered(
+                lambda view: self._out_of_bag(fitted, left_out(view)), targets, plan.schema
+            )
+        else:
+            values, votes = self._out_of_bag(fitted, plan.examples)
         voted: Any = slice(None)
         if not votes.all():
             voted = votes > 0

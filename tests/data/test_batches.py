@@ -4,6 +4,7 @@ import math
 import pickle
 import tracemalloc
 import warnings
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -20,6 +21,7 @@ from gputree.data.containers import open_container
 from gputree.data.encoding import encode_table, learn_table, without_own_targets
 from gputree.data.evidence import Evidence, spread_of
 from gputree.data.reading import learn_reading
+from gputree.data.stand_ins import View
 from gputree.data.sums import ONE, exact_sums
 from gputree.data.targets import learn_classes, read_numbers
 from gputree.data.weights import read_weights, total_weight, weigh_classes
@@ -91,7 +93,8 @@ def in_memory(X, y, weights=None, **options):
     else:
         table = encode_table(container, schema, options["model"])
     evidence = Evidence(targets, tuple(map(len, classes)), weights)
-    return schema, table, targets, weights, without_own_targets(container, schema, table, evidence)
+    left_out = partial(without_own_targets, container, schema, table, evidence)
+    return schema, table, targets, weights, left_out
 
 
 def described(schema):
@@ -116,8 +119,9 @@ def check(batches, X, y, weights=None, **options):
     assert reading.total_weight == (len(targets) if weights is None else math.fsum(weights))
     if weights is not None:
         assert_array_equal(np.concatenate(own_weights), weights)
-    left = [dense(reading.left_out(batch)) for batch in batches.batches]
-    assert_array_equal(np.vstack(left), dense(left_out))
+    for view in View if any(c.explained_by_grouping for c in schema.columns) else ():
+        left = [dense(reading.left_out(batch, view)) for batch in batches.batches]
+        assert_array_equal(np.vstack(left), dense(left_out(view)))
     return reading
 
 

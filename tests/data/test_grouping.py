@@ -3,7 +3,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from gputree.data.evidence import Evidence, level_targets
-from gputree.data.grouping import StandIns, are_telling, group_levels
+from gputree.data.grouping import are_telling, group_levels
+from gputree.data.stand_ins import StandIns, View
 
 LEVELS = 2000
 
@@ -110,7 +111,7 @@ def test_a_row_left_out_learns_nothing_from_its_own_target(n_classes):
     y = (rng.random(len(levels)) < odds) * 1
     found = targets_of(levels, y[:, None], n_classes, None)
     groups, n_by_target = group_levels(found)
-    stand_in = StandIns(found, groups).of(levels, Evidence(y[:, None], n_classes, None))
+    stand_in = StandIns(found).of(levels, Evidence(y[:, None], n_classes, None), View.LEFT_OUT)
     alone = np.bincount(levels)[levels] == 1
     assert n_by_target == LEVELS
     assert_array_equal(stand_in == LEVELS, alone)
