@@ -1,6 +1,7 @@
 """Any container of rows and columns, behind one small interface."""
 
 import contextlib
+import sys
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from itertools import chain
@@ -46,6 +47,8 @@ def open_container(X: Any, as_numbers: bool = False) -> Container:
             return _from_sparse(X)
         if isinstance(X, Mapping):
             return _from_columns(X)
+        if is_dataset(X):
+            raise TypeError("This needs all the rows at once: pass the dataset's to_table().")
         if (frame := as_frame(X)) is not None:
             return _from_frame(frame, as_numbers)
         X = as_array(X, "X")
@@ -84,6 +87,11 @@ def align(container: Container, schema: Schema, model: str) -> Container:
     return Container(
         *shape, schema.names, lambda f: container.vector(order[f]), matrix, True, letters
     )
+
+
+def is_dataset(X: Any) -> bool:
+    module = sys.modules.get("pyarrow.dataset")  # which whoever has a dataset has imported
+    return module is not None and isinstance(X, module.Dataset)
 
 
 def readable(array: Array) -> Array:

@@ -50,6 +50,11 @@ class DatasetBatches:
         narrow.names = [name for name in self.names if name in wanted] or self.names[:1]
         return narrow
 
+    def unlabelled(self) -> "DatasetBatches":
+        bare = copy.copy(self)
+        bare._y = bare._weight = []
+        return bare
+
     def whole(self) -> tuple[Any, Any, Any]:
         """X, y and the weights, in memory."""
         return self._parts(self.dataset.to_table(self._columns))

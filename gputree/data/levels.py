@@ -80,8 +80,13 @@ def learn_levels(name: str | None, cells: Coded, evidence: Evidence) -> tuple[Co
     return column, _encoded(cells, numbers, column)
 
 
-def check_levels(cells: Coded, column: Column, feature: int) -> np.ndarray:
-    """`_level_numbers` among a fitted column's levels, if the values suit it."""
+def check_levels(
+    cells: Coded, column: Column, feature: int, warned: set[int] | None = None
+) -> np.ndarray:
+    """`_level_numbers` among a fitted column's levels, if the values suit it.
+
+    `warned` collects the features that have warned, so that further batches do not.
+    """
     values = plain_values(cells.values)
     given, fitted = kind_of(set(map(type, values))), kind_of(column.level_types)
     alike = given == fitted or {given, fitted} == {NUMBER, BOOLEAN} or BLANK in (given, fitted)
@@ -89,14 +94,17 @@ def check_levels(cells: Coded, column: Column, feature: int) -> np.ndarray:
     if not alike and column.level_types.isdisjoint(map(type, values)):
         raise wrong_kind(given, fitted)
     numbers = _level_numbers(values, column.level_numbers)
-    if column.is_closed and len(column.levels) in numbers[:-1].tolist():
-        _warn_of_unseen(cells, numbers, column, feature)
+    warned = set() if warned is None else warned
+    if column.is_closed and feature not in warned and len(column.levels) in numbers[:-1].tolist():
+        _warn_of_unseen(cells, numbers, column, feature, warned)
     return numbers
 
 
-def encode_levels(cells: Coded, column: Column, feature: int) -> Array:
+def encode_levels(
+    cells: Coded, column: Column, feature: int, warned: set[int] | None = None
+) -> Array:
     """Each row's encoded value; NaN where it is missing or unseen."""
-    return _encoded(cells, check_levels(cells, column, feature), column)
+    return _encoded(cells, check_levels(cells, column, feature, warned), column)
 
 
 def levels_of_rows(cells: Coded, column: Column) -> np.ndarray:
@@ -132,10 +140,13 @@ def _is_closed(rows: np.ndarray) -> bool:
     return bool(lone < min(_FEW_LONE_LEVELS, _FEW_LONE_ROWS * rows.sum()))
 
 
-def _warn_of_unseen(cells: Coded, numbers: np.ndarray, column: Column, feature: int) -> None:
+def _warn_of_unseen(
+    cells: Coded, numbers: np.ndarray, column: Column, feature: int, warned: set[int]
+) -> None:
     for code in np.flatnonzero(numbers[:-1] == len(column.levels)).tolist():
         value = plain(cells.values[code])
         if value is not None and (not cells.declared or cells.counts[code]):
+            warned.add(feature)
             warn(
                 f"Column {column.name or feature!r} of X has {reprlib.repr(value)}, which is read "
                 f"as missing because the model was not fitted on it. Its levels are "

@@ -1,7 +1,6 @@
 """Where batches come from: an Arrow dataset, or slices of a table that is mapped or in memory."""
 
 import mmap
-import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any, Protocol
@@ -12,7 +11,14 @@ from scipy import sparse
 
 from gputree.backends import to_host
 from gputree.data.batches import Batch, Batches, R
-from gputree.data.containers import as_array, as_frame, as_vector, check_table_shape, open_container
+from gputree.data.containers import (
+    as_array,
+    as_frame,
+    as_vector,
+    check_table_shape,
+    is_dataset,
+    open_container,
+)
 from gputree.data.sparse_rows import ordered_rows
 from gputree.data.targets import split_outputs
 from gputree.data.weights import check_shape
@@ -38,11 +44,6 @@ def open_batches(X: Any, y: Any, sample_weight: Any, batch_bytes: int) -> Source
 def slice_batches(X: Any, y: Any, sample_weight: Any, batch_bytes: int) -> Source:
     """Views of any host table. A list, or a sparse format other than CSR, is converted first."""
     return _Slices(X, y, sample_weight, batch_bytes)
-
-
-def is_dataset(X: Any) -> bool:
-    module = sys.modules.get("pyarrow.dataset")  # which whoever has a dataset has imported
-    return module is not None and isinstance(X, module.Dataset)
 
 
 class _Slices:

@@ -27,11 +27,11 @@ from gputree.backends import (
     predict_work,
     to_host,
 )
-from gputree.data.containers import open_container
+from gputree.data.answers import answer_batches, comes_in_batches
+from gputree.data.containers import is_dataset, open_container
 from gputree.data.encoding import encode_table, learn_table, without_own_targets
 from gputree.data.levels import Evidence
 from gputree.data.schema import Schema
-from gputree.data.sources import is_dataset
 from gputree.data.stand_ins import View, may_flatter
 from gputree.data.weights import read_weights
 from gputree.estimators import memory
@@ -297,8 +297,15 @@ class TreeModel(ModelAttributes, Explaining, MultiOutputMixin, BaseEstimator):
 
     @on_device_of_table
     def _route(self, X: Any, kernel: Callable[[Any, Forest, Table], Array]) -> Array:
-        forest, schema = self._fitted[:2]
-        table = encode_table(open_container(X, schema.is_numeric), schema, type(self).__name__)
+        schema, name = self._schema, type(self).__name__
+        if type(X) is not np.ndarray and comes_in_batches(X):
+            return answer_batches(X, schema, name, lambda table: self._answer(table, kernel))
+        table = encode_table(open_container(X, schema.is_numeric), schema, name)
+        result = self._answer(table, kernel)
+        return array_module(X.data).asarray(result) if is_sparse_on_gpu(X) else result
+
+    def _answer(self, table: Table, kernel: Callable[[Any, Forest, Table], Array]) -> Array:
+        forest = self._forest
         backend = self._predicting_backend(table, forest.n_trees)
         try:
             result = kernel(backend, forest, table)
@@ -308,7 +315,7 @@ class TreeModel(ModelAttributes, Explaining, MultiOutputMixin, BaseEstimator):
             result = None  # the error would hold on to what the attempt took
         if result is None:
             result = memory.in_pieces(backend, self._allowance(), forest, table, kernel)
-        return array_module(X.data).asarray(result) if is_sparse_on_gpu(X) else result
+        return result
 
     def _values(self, X: Any) -> Array:
         return self._route(X, prediction.predict)

@@ -9,6 +9,7 @@ from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import UNUSED
 
 from gputree.backends import array_module, on_device_of_table, to_host
+from gputree.data.answers import with_targets
 from gputree.data.targets import (
     by_output,
     check_outputs,
@@ -63,6 +64,7 @@ class Classifier(ClassifierAttributes, ClassifierMixin, TreeModel):
     @on_device_of_table
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy. With several outputs, a row counts only if all are right."""
+        X, y, sample_weight = with_targets(X, y, sample_weight)
         predicted = self._likeliest(X)
         n_rows = len(predicted[0])
         right = np.stack([to_host(p) for p in predicted], 1) == self._known_targets(y, n_rows)
@@ -149,6 +151,7 @@ class Regressor(RegressorMixin, TreeModel):
         """R², averaged over the outputs."""
         from sklearn.metrics import r2_score
 
+        X, y, sample_weight = with_targets(X, y, sample_weight)
         predicted = to_host(self._values(X))
         truth = self._known_targets(y, len(predicted))
         weights = read_weights(sample_weight, len(predicted))
