@@ -35,6 +35,7 @@ _CLASS_NAMES = {
     "quantile-extra-trees": "ExtraTreesQuantile",
 }
 _MOST_LISTED = 10
+_DRAWN_AT_ONCE = 1_000_000  # rows; a draw takes 8 bytes for each
 
 
 def is_forest(kind: str) -> bool:
@@ -56,10 +57,18 @@ def new_estimator(library: ModuleType, kind: str, task: Task, **parameters: Any)
     return getattr(library, name)(**{k: v for k, v in parameters.items() if v is not None})
 
 
+def held_rows(n_rows: int, seed: int) -> np.ndarray:
+    """The mask of a random fifth."""
+    held, rng = np.zeros(n_rows, bool), np.random.default_rng(seed)
+    for start in range(0, n_rows, _DRAWN_AT_ONCE):
+        part = held[start : start + _DRAWN_AT_ONCE]
+        part[rng.choice(len(part), len(part) // 5, replace=False)] = True
+    return held
+
+
 def hold_out(n_rows: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """Rows to train on, and a random fifth to score on."""
-    held = np.zeros(n_rows, bool)
-    held[np.random.default_rng(seed).choice(n_rows, n_rows // 5, replace=False)] = True
+    held = held_rows(n_rows, seed)
     return np.flatnonzero(~held), np.flatnonzero(held)
 
 

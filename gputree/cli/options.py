@@ -2,11 +2,12 @@
 
 import functools
 import inspect
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
 from gputree.cli.source import Spelling
 from gputree.cli.training_table import Choices, Task
@@ -17,6 +18,15 @@ DataFile = Annotated[Path, Argument(metavar="FILE", help="A CSV (.gz, .zst) or P
 BackendName = Annotated[Literal["auto", "cuda", "numpy"], Option(help="Where the work runs.")]
 Jobs = Annotated[int | None, Option(help="CPU threads.", show_default="every core")]
 MaxDepth = Annotated[int | None, Option(min=1, help="Levels of splits.", show_default="no limit")]
+
+
+def size(text: str) -> int:
+    """Bytes, from a size such as 500MB or 1.5GiB."""
+    found = re.fullmatch(r"(\d+(?:\.\d+)?) ?(?:([kmgt])(i?))?b?", text.strip().lower())
+    unit = (1024 if found[3] else 1000) ** " kmgt".index(found[2] or " ") if found else 0
+    if not found or float(found[1]) * unit < 1:
+        raise BadParameter(f"{text!r} is not a size such as 500MB or 2GiB.")
+    return int(float(found[1]) * unit)
 
 
 def _csv(description: str, **settings: Any) -> Any:

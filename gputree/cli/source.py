@@ -26,9 +26,11 @@ PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
 COMPRESSIONS = {".gz": "gzip", ".zst": "zstd"}
 _SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
+    "disable_parquet_prefetching": True,  # it would hold several row groups
     "enable_external_file_cache": False,  # it would grow with a Parquet file
     "temp_directory": "",
 }
+_THREAD_BYTES = 64 << 20
 _TITLE_HINT = "If lines above the header are not data, pass --skip-rows N."
 
 
@@ -136,6 +138,12 @@ class Source:
             skip += 1
         names = [(name or "").strip() for name in lines[0]]
         return rows(header=True), [FileColumn(n, f"c{i}", "varchar") for i, n in enumerate(names)]
+
+    def keep_within(self, n_bytes: int) -> None:
+        """Each of DuckDB's threads holds a part of the file, whatever its memory limit."""
+        if self.path.stat().st_size > n_bytes:
+            [(threads,)] = self.connection.sql("SELECT current_setting('threads')").fetchall()
+            self.connection.execute(f"SET threads = {min(threads, 1 + n_bytes // _THREAD_BYTES)}")
 
     def level_of(self, text: str) -> str | None:
         """A text cell's category, or None for a gap. Parquet has gaps of its own."""

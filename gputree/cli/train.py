@@ -11,6 +11,7 @@ from typer import Option
 
 import gputree as gt
 from gputree.cli import models, options
+from gputree.cli.kept_rows import Room, picked_rows
 from gputree.cli.output import check_output
 from gputree.cli.source import COMPRESSIONS, Source, Spelling
 from gputree.cli.terminal import progress, say, say_table
@@ -53,6 +54,24 @@ def train(
     score: Annotated[bool, Option(help="Score the model on rows that it did not see.")] = True,
     backend: options.BackendName = "auto",
     jobs: options.Jobs = None,
+    memory_budget: Annotated[
+        int | None,
+        Option(
+            parser=options.size,
+            metavar="SIZE",
+            help="The working memory, such as 2GB. A larger table trains a part at a time.",
+            show_default="what is free",
+        ),
+    ] = None,
+    temp_folder: Annotated[
+        Path | None,
+        Option(
+            exists=True,
+            file_okay=False,
+            help="For what does not fit in memory.",
+            show_default="the system's",
+        ),
+    ] = None,
     scheduler: Annotated[
         str | None, Option(metavar="ADDRESS", help="Train a forest on this Dask cluster.")
     ] = None,
@@ -70,8 +89,11 @@ def train(
 
         choose_backend(backend, work=0)  # fail before a long read
 
-    with _cluster(scheduler) as client:
-        table = read_and_describe(source, choices, None if choices == given else f"--model {model}")
+    with _cluster(scheduler) as client, Room(memory_budget, temp_folder) as room:
+        why = None if choices == given else f"--model {model}"
+        # Workers on other machines could not read this one's temporary files.
+        table = read_and_describe(source, choices, why, None if client else room)
+        source.connection.close()
         if class_weight and table.task == "regression":
             raise ValueError("--class-weight is for classification.")
         estimator = models.new_estimator(
@@ -88,8 +110,10 @@ def train(
             random_state=seed,
             backend=backend,
             n_jobs=jobs,
+            memory_budget=memory_budget,
+            temp_folder=temp_folder,
         ).set_params(max_bins=max_bins or None)
-        verdict = _fit_and_score(estimator, table, client, score)
+        verdict = _fit_and_score(estimator, table, client, score, room)
 
     with progress("Saving"):
         estimator.save(output)
@@ -99,10 +123,12 @@ def train(
     say(f"\nSaved {output} ({output.stat().st_size / 1e6:,.2f} MB).")
 
 
-def read_and_describe(source: Source, choices: Choices, why: str | None = None) -> TrainingTable:
+def read_and_describe(
+    source: Source, choices: Choices, why: str | None = None, room: Room | None = None
+) -> TrainingTable:
     with progress(f"Reading {source.path.name}"):
-        table = read_training_table(source, choices)
-    say(f"Read {len(table.target):,} rows of {source.path}.\n")
+        table = read_training_table(source, choices, room)
+    say(f"Read {table.n_rows:,} rows of {source.path}.\n")
     say_table(("column", "read as"), table.readings)
     say()
     for note in table.notes:
@@ -113,24 +139,27 @@ def read_and_describe(source: Source, choices: Choices, why: str | None = None) 
 
 
 @models.expecting_unseen_levels()
-def _fit_and_score(estimator: Any, table: TrainingTable, client: Any, score: bool) -> str | None:
+def _fit_and_score(
+    estimator: Any, table: TrainingTable, client: Any, score: bool, room: Room
+) -> str | None:
     """Fit on every row. Returns a sentence with the score."""
     X, y, metric = table.features, table.target, models.score_name(estimator)
     verdict = None
-    if score and len(y) < _FEWEST_SCORED_ROWS:
+    if score and table.n_rows < _FEWEST_SCORED_ROWS:
         verdict = "Too few rows for a score."
     elif score and getattr(estimator, "bootstrap", False):
         estimator.set_params(oob_score=estimator.n_estimators >= _FEWEST_OUT_OF_BAG_TREES)
     out_of_bag = getattr(estimator, "oob_score", False)
     if score and not (verdict or out_of_bag):
-        used, held = models.hold_out(len(y), estimator.random_state)
-        trial = copy.copy(estimator)
-        _fit(trial, X.take(used), y[used], client, "Training on four fifths, for the score")
-        verdict = (
-            f"Held-out {metric}: {trial.score(X.take(held), y[held]):.4f} "
-            f"(a trial model on {len(held):,} other rows; the saved model learned from all rows)."
-        )
-        del trial
+        held, trial = models.held_rows(table.n_rows, estimator.random_state), copy.copy(estimator)
+        with _some_rows(X, y, ~held, room) as (some, labels):
+            _fit(trial, some, labels, client, "Training on four fifths, for the score")
+        with _some_rows(X, y, held, room) as (some, labels):
+            verdict = (
+                f"Held-out {metric}: {trial.score(some, labels):.4f} (a trial model on "
+                f"{held.sum():,} other rows; the saved model learned from all rows)."
+            )
+        del trial, some, labels
 
     start = time.perf_counter()
     _fit(estimator, X, y, client, "Training")
@@ -141,16 +170,29 @@ def _fit_and_score(estimator: Any, table: TrainingTable, client: Any, score: boo
     return verdict
 
 
+@contextmanager
+def _some_rows(X: Any, y: Any, picked: Any, room: Room) -> Iterator[tuple[Any, Any]]:
+    if not isinstance(y, str):
+        yield X.filter(picked), y[picked]
+        return
+    dataset = picked_rows(X, picked, room)
+    yield dataset, y
+    for path in dataset.files:
+        Path(path).unlink()
+
+
 def _fit(estimator: Any, X: Any, y: Any, client: Any, description: str) -> None:
     with progress(description, getattr(estimator, "n_estimators", None)) as advance:
         if client is not None:
             from gputree.dask import fit
 
             fit(estimator, X, y, client=client, progress=advance)
-        else:  # the steps of `fit`, which takes no callback
-            plan = estimator._prepare(X, y)
-            grown = estimator._grow(plan.examples, plan.recipe, plan.seeds, advance)
-            estimator._finish(plan, *grown)
+        elif isinstance(y, str):  # these two are `fit`, which takes no callback
+            from gputree.estimators.batch_fit import fit_batches
+
+            fit_batches(estimator, X, y, None, advance)
+        else:
+            estimator._fit_whole(X, y, None, advance)
 
 
 @contextmanager
