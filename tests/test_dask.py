@@ -25,7 +25,6 @@ from gputree.dask import fit, predict  # noqa: E402
 from gputree.dask.cluster import wait_for  # noqa: E402
 from gputree.dask.partitions import Partitions  # noqa: E402
 
-
 pytestmark = pytest.mark.xdist_group("dask")  # they share one cluster
 
 
