@@ -4,9 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
+from gputree.growth.idle_splits import without_noise
 from gputree.kernels.jit.cpu import kernel
 from gputree.kernels.jit.portable import on_cpu
-from gputree.kernels.job import Job
+from gputree.kernels.job import Job, has_medians
 from gputree.model.decreases import decreases
 from gputree.model.forest import Forest
 
@@ -21,7 +22,9 @@ def grow_within(
     rules, least = job.rules, job.rules.min_decrease
     if n_leaves is None:
         forest = grow(job)
-        return forest.keep_splits(_large_enough(forest, least)) if least else forest
+        if least:
+            return forest.keep_splits(_large_enough(forest, least))
+        return without_noise(forest) if has_medians(job) else forest
     # Best-first growth, by levels: shallow trees tell how small a useful split can be, and trees
     # grown down to that hold every split that best-first growth would make.
     deepest = int(min(rules.max_depth, n_leaves - 1))

@@ -1,5 +1,7 @@
 """`criterion="absolute_error"`: exact medians and best splits, however a node is searched."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -20,6 +22,8 @@ from growth_cases import assert_identical, assert_same_arrays, estimator, table,
 ABSOLUTE = "absolute_error"
 KINDS = [None, "whole", "fractional"]
 WHOLE_LIMITS = [*LIMITS[:3], LIMITS[4], *LIMITS[6:]]  # the oracle takes no shares of the rows
+# Leaves every split in place. test_idle_splits checks which are taken back.
+grown_out = mock.patch("gputree.growth.limits.without_noise", lambda forest: forest)
 
 
 @given(
@@ -35,7 +39,9 @@ WHOLE_LIMITS = [*LIMITS[:3], LIMITS[4], *LIMITS[6:]]  # the oracle takes no shar
 def test_the_oracle_finds_no_fault(seed, rows, outputs, gaps, kind, levels, tied, limits):
     X, y = table(ABSOLUTE, rows, 3, levels=levels, outputs=outputs, gaps=gaps, seed=seed)
     y, w = y.round() if tied else y**5, weights(kind, rows, seed)
-    oracle.Judge(estimator(ABSOLUTE, **limits).fit(X, y, w), X, y, w).check_all()
+    with grown_out:
+        model = estimator(ABSOLUTE, **limits).fit(X, y, w)
+    oracle.Judge(model, X, y, w).check_all()
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -102,6 +108,7 @@ def test_outliers_do_not_order_the_levels():
     assert_array_equal(estimator(ABSOLUTE, max_depth=1).fit(X, y).predict(X), level % 2)
 
 
+@grown_out
 def test_ties_do_not_peel_off_a_row_at_a_time():
     rng = np.random.default_rng(0)
     X, y = rng.random((4000, 3)), rng.random(4000) < 0.05
