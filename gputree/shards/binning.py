@@ -12,7 +12,7 @@ from gputree.kernels.job import Bins
 from gputree.kernels.runner import Runner
 from gputree.kernels.table import Table
 from gputree.shards.pool import Handle, Pass
-from gputree.shards.table import Shard, ShardedTable
+from gputree.shards.table import Binned, Shard, ShardedTable
 
 _Tally = tuple[np.ndarray, np.ndarray]  # sorted distinct values, NaN last, and the rows of each
 
@@ -42,27 +42,29 @@ def _merged(one: _Tally, other: _Tally) -> _Tally:
     return values, np.bincount(places, np.append(one[1], other[1])).astype(np.int64)
 
 
+def _binned(codes: np.ndarray, shard: Shard) -> Binned:
+    return Binned(codes, shard.targets.copy(), shard.weights.copy())  # a view would hold its file
+
+
 def _quantize(
     runner: Runner, shard: Shard, first: int, cutting: tuple[np.ndarray, np.ndarray]
-) -> Iterator[tuple[np.ndarray]]:
+) -> Iterator[tuple[np.ndarray, ...]]:
     (cuts, grouped), (n_rows, n_features), xp = cutting, shard.raw.shape, runner.xp
     counts = (shard.weights > 0 if len(shard.weights) else np.ones(n_rows)).astype(np.int32)
     raw = runner.load(Table((shard.raw[:, first : first + len(cuts)],)))
     width = stride_for(n_features) if len(cuts) == n_features else len(cuts)
     codes, cuts = xp.empty((n_rows, width), np.uint8), runner.from_host(cuts, np.float64)
     extremes = runner.quantize(raw, 0, cuts, xp.array(grouped), xp.asarray(counts), codes)
-    yield (runner.to_host(codes),)
+    yield _binned(runner.to_host(codes), shard)
     yield (runner.to_host(extremes),)
 
 
-def _side_by_side(
-    runner: Runner, shard: Shard, parts: Iterable[tuple[np.ndarray]]
-) -> Iterator[tuple[np.ndarray]]:
+def _side_by_side(runner: Runner, shard: Shard, parts: Iterable[Binned]) -> Iterator[Binned]:
     codes, first = np.empty((len(shard.raw), stride_for(shard.raw.shape[1])), np.uint8), 0
-    for (part,) in parts:
+    for part, _, _ in parts:
         codes[:, first : first + part.shape[1]] = part
         first += part.shape[1]
-    yield (codes,)
+    yield _binned(codes, shard)
 
 
 class _Whole:
@@ -91,7 +93,7 @@ class _Whole:
         tasks = [(extremes,) for extremes in found]
         return self._pool.total(Pass("Binning", _copy, tasks, [0] * n_shards), np.maximum)
 
-    def codes(self) -> list[Handle]:
+    def binned(self) -> list[Handle]:
         if len(self._codes) == 1:
             return self._codes[0]
         parts = [*map(list, zip(*self._codes.values(), strict=True))]
@@ -104,7 +106,7 @@ def _copy(runner: Runner, kept: tuple[np.ndarray]) -> np.ndarray:
 
 
 def bin_shards(table: ShardedTable, recipe: Recipe) -> tuple[Examples, Bins, list[Handle]]:
-    """Examples and bins that hold none of the table's rows, and each shard's codes."""
+    """Examples and bins that hold none of the table's rows, and each shard as `Binned`."""
     sample, whole, host = _sample(table), _Whole(table), CpuBackend(1)
     counts = np.ones(sample.table.n_rows, np.int32)
     bins = bin_table(host, host.load(sample.table), sample, counts, None, recipe, whole)
@@ -112,4 +114,4 @@ def bin_shards(table: ShardedTable, recipe: Recipe) -> tuple[Examples, Bins, lis
     weights = None if sample.weights is None else np.empty(0)
     examples = sample._replace(table=nothing, targets=sample.targets[:0].copy(), weights=weights)
     bins = bins._replace(raw=host.load(nothing), codes=np.empty((0, bins.stride), np.uint8))
-    return examples, bins, whole.codes()
+    return examples, bins, whole.binned()

@@ -64,7 +64,7 @@ class SpreadFrontier:
             return np.ones(len(sizes), bool)
         stays = ~self._loads.fit(sizes, self._depth)
         if rules.max_depth - self._depth <= _LAST_LEVELS:  # unless each shard has too few to count
-            stays |= sizes > len(self._spread.codes) * CELLS * self._job.channels.width
+            stays |= sizes > len(self._spread.binned) * CELLS * self._job.channels.width
         return stays & (sizes > SMALL)
 
     def __len__(self) -> int:

@@ -27,11 +27,11 @@ def grow_sharded(
     table: ShardedTable, recipe: Recipe, seeds: np.ndarray, progress: Callable[[int], None] | None
 ) -> Forest:
     host, weighing = CpuBackend(1), table.weighing(recipe)
-    examples, bins, codes = bin_shards(table, recipe)
+    examples, bins, binned = bin_shards(table, recipe)
     bootstraps = Bootstraps(table, recipe.draws) if recipe.draws else None
 
     def plant(job: Job, keys: np.ndarray) -> frontier.SpreadFrontier:
-        spread, counts = Spread(table, codes, job), bootstraps.counts(keys) if bootstraps else None
+        spread, counts = Spread(table, binned, job), bootstraps.counts(keys) if bootstraps else None
         return frontier.plant(
             spread, keys, spread.plant(weighing, len(keys), counts, recipe.balance_draws)
         )

@@ -22,7 +22,7 @@ from gputree.kernels.runner import Costs, Runner
 from gputree.kernels.trees import Nodes, lists_classes
 from gputree.shards.pool import Handle, Pass
 from gputree.shards.spread import Brief, Spread, job_on
-from gputree.shards.table import Shard
+from gputree.shards.table import Binned, Shard
 
 _USED_SHARE = 0.8  # of a task's memory; the rest is for scratch space and the piece in hand
 _ORDERING_BYTES = 16  # for each entry, while the pieces are joined
@@ -120,7 +120,7 @@ class Loads:
         tasks = [
             (
                 spread.table.shards[k],
-                spread.codes[k],
+                spread.binned[k],
                 spread.entries[k],
                 *(loads[i].spans[:, k] for i in own),
             )
@@ -155,7 +155,7 @@ class Loads:
 def _copy_out(
     runner: Runner,
     shard: Shard,
-    codes: tuple[np.ndarray],
+    binned: Binned,
     entries: tuple[np.ndarray],
     *loads: np.ndarray,
 ) -> Iterator[_Piece]:
@@ -163,7 +163,7 @@ def _copy_out(
     for spans in loads:
         own = np.concatenate([entries[0][start:stop] for start, stop in spans.tolist()])
         rows = own & ROW
-        yield _Piece(*shard.take(rows), codes[0].take(rows, 0), (own >> 32).astype(np.int32))
+        yield _Piece(*shard.take(rows), binned.codes.take(rows, 0), (own >> 32).astype(np.int32))
 
 
 def _joined(pieces: Iterable[_Piece], n_rows: int) -> _Piece:

@@ -21,7 +21,7 @@ from gputree.kernels.table import Table
 from gputree.kernels.trees import empty_lists
 from gputree.shards.bootstraps import stacked
 from gputree.shards.pool import Handle, Pass
-from gputree.shards.table import Shard, ShardedTable
+from gputree.shards.table import Binned, Shard, ShardedTable
 
 NO_QUESTION = Question(
     kind=MEASURE,
@@ -54,19 +54,17 @@ def _plant(
     n_trees: int,
     balances: bool,
     runner: Runner,
-    shard: Shard,
+    shard: Binned,
     brief: Brief,
     drawn: Iterable[tuple[np.ndarray]] | None,
 ) -> Iterator[tuple[np.ndarray, ...]]:
-    n_rows, job = len(shard.raw), brief.job
+    n_rows, job = len(shard.codes), brief.job
     if drawn is not None:
         counts = stacked(drawn)
     else:
         counts = weighing.counts_of(shard.weights if len(shard.weights) else np.ones(n_rows))[None]
-    entries, nodes = (
-        np.empty((n_trees, n_rows + 1), np.int64),
-        np.empty((n_trees, NODE_FIELDS), int),
-    )
+    entries = np.empty((n_trees, n_rows + 1), np.int64)
+    nodes = np.empty((n_trees, NODE_FIELDS), np.int64)
     roots.plant(counts, 0, n_trees, entries, nodes)
     sizes, classes = nodes[:, STOP] - nodes[:, START], np.empty(0)
     if balances:
@@ -87,8 +85,8 @@ def _answer(
     runner: Runner,
     brief: Brief,
     question: Question,
-    shard: Shard,
-    codes: tuple[np.ndarray],
+    shard: Shard | None,
+    binned: Binned,
     entries: tuple[np.ndarray],
     spans: np.ndarray,
 ) -> np.ndarray | tuple[np.ndarray, np.ndarray]:
@@ -97,8 +95,8 @@ def _answer(
     if question.kind == COUNT:
         job = job._replace(rules=job.rules._replace(max_features=len(question.features)))
     # A GPU is sent only what this question reads.
-    shard = shard._replace(raw=shard.raw[: None if _reads_raw_values(job, question) else 1])
-    job = job_on(runner, job, shard, codes[0][: None if question.kind in (COUNT, MOVE) else 1])
+    shard = shard or Shard(np.zeros((1, job.bins.n_features), np.float32), *binned[1:])
+    job = job_on(runner, job, shard, binned.codes[: None if question.kind in (COUNT, MOVE) else 1])
     if brief.drawn is not None and not moves:
         job = balanced(runner.xp, job, runner.xp.asarray(brief.drawn))
     own = runner.from_host(entries[0], np.int64)
@@ -113,8 +111,8 @@ def _move(*task: Any) -> Iterator[tuple[np.ndarray]]:
 
 
 class Spread:
-    def __init__(self, table: ShardedTable, codes: list[Handle], job: Job) -> None:
-        self.table, self.codes, self.pool, self.job = table, codes, table.pool, job
+    def __init__(self, table: ShardedTable, binned: list[Handle], job: Job) -> None:
+        self.table, self.binned, self.pool, self.job = table, binned, table.pool, job
         self._brief = Brief(job._replace(lists=empty_lists(np, 0)))
         self.brief: Handle = self.pool.share(self._brief)
         self.entries: list[Handle] = []
@@ -123,10 +121,9 @@ class Spread:
         self, weighing: Weighing, n_trees: int, counts: list[list[Handle]] | None, balances: bool
     ) -> np.ndarray:
         """Returns the roots' spans. `counts` are their bootstraps', if they have any."""
-        n_shards, step = len(self.codes), functools.partial(_plant, weighing, n_trees, balances)
-        work = self.table.each(
-            "Planting", step, [self.brief] * n_shards, counts or [None] * n_shards
-        )
+        n_shards, step = len(self.binned), functools.partial(_plant, weighing, n_trees, balances)
+        tasks = zip(self.binned, [self.brief] * n_shards, counts or [None] * n_shards, strict=True)
+        work = Pass("Planting", step, list(tasks), self.table.sizes.tolist())
         self.entries, found = map(list, zip(*self.pool.keep(work, [2] * n_shards), strict=True))
         sizes: list[np.ndarray] = []
         classes: Any = 0
@@ -142,8 +139,11 @@ class Spread:
         """Over the shards that hold any of the nodes' rows, whose numbers come with it."""
         rows = (spans[:, :, 1] - spans[:, :, 0]).sum(0)
         asked, shared = np.flatnonzero(rows).tolist(), self.pool.share(question)
+        raw = self.table.shards
+        if not _reads_raw_values(self.job, question):
+            raw = [None] * len(rows)
         tasks = [
-            (self.brief, shared, self.table.shards[k], self.codes[k], self.entries[k], spans[:, k])
+            (self.brief, shared, raw[k], self.binned[k], self.entries[k], spans[:, k])
             for k in asked
         ]
         return Pass(what, _answer, tasks, rows[asked].tolist()), asked

@@ -27,6 +27,14 @@ class Shard(NamedTuple):
         return Shard(*(array.take(rows, 0) if len(array) else array for array in self))
 
 
+class Binned(NamedTuple):
+    """All that most passes read of a shard. Apart from it, the raw values may stay on a disk."""
+
+    codes: np.ndarray
+    targets: np.ndarray
+    weights: np.ndarray
+
+
 def shard_of(table: Table, targets: np.ndarray, weights: np.ndarray | None) -> Shard:
     """On the table's own memory, where that is laid out right."""
     first, *others = table.blocks
