@@ -112,6 +112,8 @@ def _class_number(labels: Sequence[Any], wanted: str | None) -> int | None:
     if wanted is None:
         return None
     names = list(map(str, labels))
+    if set(names) <= {"False", "True"}:  # files spell them in any case
+        wanted = wanted.capitalize()
     if wanted not in names:
         listed = ", ".join(names[:10]) + ", ..." * (len(names) > 10)
         raise ValueError(f"--explain-class is one of {listed}; got {wanted!r}.")

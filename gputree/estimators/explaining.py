@@ -45,7 +45,7 @@ class Explaining:
     @on_device_of_table
     def explain(self: Any, X: Any) -> "shap.Explanation | list[shap.Explanation]":
         """`shap_values` with the columns' names and values, for `shap.plots`. It needs shap."""
-        from gputree.data.shown import shown_cells
+        from gputree.data.shown import shown_cells, without_mathtext
 
         schema, name = self._schema, type(self).__name__
         try:
@@ -63,6 +63,7 @@ class Explaining:
         )
         cells, texts = shown_cells(container, schema, table)
         names = list(schema.names or (f"x{feature}" for feature in range(schema.n_features)))
+        names = [without_mathtext(name) if name.count("$") > 1 else name for name in names]
 
         def explanation(values: np.ndarray, expected: Any, labels: Any) -> "shap.Explanation":
             return shap.Explanation(

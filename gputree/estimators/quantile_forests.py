@@ -27,9 +27,8 @@ class QuantileForest(ForestRegressorAttributes, Regressor, Ensemble[Tree]):
     max_features: int | float | str | None = 1.0
 
     _keeps_targets = True
-    __metadata_request__predict = {}  # noqa: RUF012
 
-    def predict(self, X: Any, quantiles: Any = 0.5) -> Array:
+    def predict(self, X: Any, quantiles: Any = 0.5, *, check_input: bool = True) -> Array:  # type: ignore[override]
         """Quantiles of the training targets that share each row's leaves; by default the median.
 
         (rows,) for one number and (rows, quantiles) for a list of them. Several outputs add an

@@ -92,3 +92,9 @@ def test_a_wrong_option_is_named(rows, trained, line, said, capfd):
     train(trained)
     assert run(line.split()) != 0
     assert said in capfd.readouterr().err
+
+
+def test_a_true_or_false_class_is_named_as_a_file_spells_it(rows):
+    model = gt.DecisionTreeClassifier(max_depth=2).fit(rows.drop(columns=["y", "id"]), rows.y == 1)
+    model.save("m")
+    assert predict("--explain-class true")["expected"][0] == model.expected_value_[1]

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.metrics import r2_score
 from sklearn.pipeline import make_pipeline
@@ -215,3 +216,10 @@ def excused(model):
 @parametrize_with_checks([Forest(5), Extra(5)], expected_failed_checks=excused)
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
+
+
+def test_quantiles_are_routed_through_a_pipeline():
+    X, y = table("squared_error", 40)
+    with config_context(enable_metadata_routing=True):
+        pipeline = make_pipeline(Forest(2).set_predict_request(quantiles=True)).fit(X, y)
+        assert pipeline.predict(X, quantiles=[0.1, 0.9]).shape == (40, 2)

@@ -293,6 +293,13 @@ def test_dollar_signs_in_a_cell_stay_text(level):
     assert label.replace(r"\$", "$") == f"{level} = price in $"
 
 
+def test_dollar_signs_in_a_name_stay_text():
+    pytest.importorskip("shap")
+    X = {"net_$ over gross_$": [0, 1], "tax in $": [0, 1]}
+    found = gt.DecisionTreeRegressor().fit(X, [0, 1]).explain(X)
+    assert found.feature_names == [r"net_\$ over gross_\$", "tax in $"]
+
+
 @pytest.mark.parametrize("library", ["pandas", "polars", "pyarrow"])
 def test_a_gap_in_text_is_shown_alike_from_every_frame(library):
     pytest.importorskip("shap")
