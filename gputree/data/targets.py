@@ -20,8 +20,10 @@ _NUMBERS = {bool, int, float, *(np.dtype(code).type for code in "?bhilqBHILQfd")
 
 def read_numbers(y: Any, n_rows: int) -> np.ndarray:
     """Regression targets: (rows, outputs) of finite float64."""
-    columns = []
-    for output in split_outputs(y, n_rows):
+    columns, outputs = [], split_outputs(y, n_rows)
+    if type(y) is np.ndarray and y.ndim == 2 and y.dtype == np.float64 and np.isfinite(y).all():
+        return y  # with many outputs, a copy could outweigh the model
+    for output in outputs:
         given = read_cells(output)
         try:
             cells = put_in_order(given)
