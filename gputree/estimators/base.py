@@ -1,4 +1,4 @@
-"""What every estimator shares: the steps of a fit, the fitted state, and the way to the kernels.
+"""What every estimator shares: the steps of a fit, and the fitted state.
 
 A fit is `_prepare`, `_grow` and `_finish`. Only the last touches the estimator, so a fit that
 fails or is interrupted leaves the earlier model whole. `_grow` needs no fitted state, so shares of
@@ -18,16 +18,9 @@ from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import UNUSED
 
 from gputree.backends import (
-    array_module,
-    backend_problems,
-    choose_backend,
     fit_work,
-    is_sparse_on_gpu,
     on_device_of_table,
-    predict_work,
-    to_host,
 )
-from gputree.data.answers import answer_batches, comes_in_batches
 from gputree.data.containers import is_dataset, open_container
 from gputree.data.encoding import encode_table, learn_table, without_own_targets
 from gputree.data.levels import Evidence
@@ -41,11 +34,10 @@ from gputree.estimators.constraints import read_directions
 from gputree.estimators.explaining import Explaining
 from gputree.estimators.memory import Progress
 from gputree.estimators.parameters import check_parameters, make_recipe
+from gputree.estimators.running import Running
 from gputree.fitted import Fitted
 from gputree.growth.recipe import Examples, Recipe, categories_of
-from gputree.kernels.backend import Backend, DeviceMemoryError
-from gputree.kernels.table import Array, Table
-from gputree.model import prediction
+from gputree.kernels.backend import Backend
 from gputree.model.forest import Forest
 
 if TYPE_CHECKING:
@@ -76,7 +68,7 @@ class Plan(NamedTuple):
 
 # scikit-learn reads the parameters off the constructor, which the dataclass writes.
 @dataclasses.dataclass(eq=False, repr=False, kw_only=True)
-class TreeModel(ModelAttributes, Explaining, MultiOutputMixin, BaseEstimator):
+class TreeModel(ModelAttributes, Explaining, Running, MultiOutputMixin, BaseEstimator):
     criterion: str = ""
     max_depth: int | None = None
     min_samples_split: int | float = 2
@@ -275,58 +267,6 @@ class TreeModel(ModelAttributes, Explaining, MultiOutputMixin, BaseEstimator):
 
     def _recipe(self, examples: AnyExamples, earlier: Fitted | None) -> Recipe:
         return make_recipe(self, self.splitter, examples.n_rows, examples.n_features)
-
-    @property
-    def _budget(self) -> int | None:
-        return None if self.memory_budget is None else int(self.memory_budget)
-
-    def _allowance(self, report: Any = None) -> memory.Allowance:
-        return memory.Allowance(self.n_jobs, self._budget, self.temp_folder, report)
-
-    def _backend(self, name: str, work: float, on_device: bool = False) -> Any:
-        return choose_backend(
-            name, self.n_jobs, work=work, on_device=on_device, memory_budget=self._budget
-        )
-
-    def _predicting_backend(self, table: Table, n_trees: int) -> Any:
-        name = self.backend
-        # A model must predict wherever it is taken, and on a table wherever that is.
-        if backend_problems()["cuda"] if name == "cuda" else table.on_device:
-            name = "auto"
-        return self._backend(name, predict_work(table.n_rows, n_trees), table.on_device)
-
-    @on_device_of_table
-    def _route(self, X: Any, kernel: Callable[[Any, Forest, Table], Array]) -> Array:
-        schema, name = self._schema, type(self).__name__
-        if type(X) is not np.ndarray and comes_in_batches(X):
-            return answer_batches(X, schema, name, lambda table: self._answer(table, kernel))
-        table = encode_table(open_container(X, schema.is_numeric), schema, name)
-        result = self._answer(table, kernel)
-        return array_module(X.data).asarray(result) if is_sparse_on_gpu(X) else result
-
-    def _answer(self, table: Table, kernel: Callable[[Any, Forest, Table], Array]) -> Array:
-        forest = self._forest
-        backend = self._predicting_backend(table, forest.n_trees)
-        try:
-            result = kernel(backend, forest, table)
-        except DeviceMemoryError:
-            if table.on_device:
-                raise
-            result = None  # the error would hold on to what the attempt took
-        if result is None:
-            result = memory.in_pieces(backend, self._allowance(), forest, table, kernel)
-        return result
-
-    def _values(self, X: Any) -> Array:
-        return self._route(X, prediction.predict)
-
-    def _leaves(self, X: Any) -> Array:
-        return self._route(X, prediction.apply)
-
-    def _paths(self, X: Any) -> Any:
-        from gputree.model.paths import decision_path
-
-        return decision_path(self._forest, to_host(self._leaves(X)))
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_views"}

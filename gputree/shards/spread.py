@@ -122,7 +122,8 @@ class Spread:
     ) -> np.ndarray:
         """Returns the roots' spans. `counts` are their bootstraps', if they have any."""
         n_shards, step = len(self.binned), functools.partial(_plant, weighing, n_trees, balances)
-        tasks = zip(self.binned, [self.brief] * n_shards, counts or [None] * n_shards, strict=True)
+        each: Any = counts or [None] * n_shards
+        tasks = zip(self.binned, [self.brief] * n_shards, each, strict=True)
         work = Pass("Planting", step, list(tasks), self.table.sizes.tolist())
         self.entries, found = map(list, zip(*self.pool.keep(work, [2] * n_shards), strict=True))
         sizes: list[np.ndarray] = []

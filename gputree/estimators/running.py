@@ -1,0 +1,80 @@
+"""An estimator's backend and memory, and a table's way through them to an answer."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gputree.backends import (
+    array_module,
+    backend_problems,
+    choose_backend,
+    is_sparse_on_gpu,
+    on_device_of_table,
+    predict_work,
+    to_host,
+)
+from gputree.data.answers import answer_batches, comes_in_batches
+from gputree.data.containers import open_container
+from gputree.data.encoding import encode_table
+from gputree.estimators import memory
+from gputree.kernels.backend import DeviceMemoryError
+from gputree.kernels.table import Array, Table
+from gputree.model import prediction
+from gputree.model.forest import Forest
+
+
+class Running:
+    """A part of `TreeModel`."""
+
+    @property
+    def _budget(self: Any) -> int | None:
+        return None if self.memory_budget is None else int(self.memory_budget)
+
+    def _allowance(self: Any, report: Any = None) -> memory.Allowance:
+        return memory.Allowance(self.n_jobs, self._budget, self.temp_folder, report)
+
+    def _backend(self: Any, name: str, work: float, on_device: bool = False) -> Any:
+        return choose_backend(
+            name, self.n_jobs, work=work, on_device=on_device, memory_budget=self._budget
+        )
+
+    def _predicting_backend(self: Any, table: Table, n_trees: int) -> Any:
+        name = self.backend
+        # A model must predict wherever it is taken, and on a table wherever that is.
+        if backend_problems()["cuda"] if name == "cuda" else table.on_device:
+            name = "auto"
+        return self._backend(name, predict_work(table.n_rows, n_trees), table.on_device)
+
+    @on_device_of_table
+    def _route(self: Any, X: Any, kernel: Callable[[Any, Forest, Table], Array]) -> Array:
+        schema, name = self._schema, type(self).__name__
+        if type(X) is not np.ndarray and comes_in_batches(X):
+            return answer_batches(X, schema, name, lambda table: self._answer(table, kernel))
+        table = encode_table(open_container(X, schema.is_numeric), schema, name)
+        result = self._answer(table, kernel)
+        return array_module(X.data).asarray(result) if is_sparse_on_gpu(X) else result
+
+    def _answer(self: Any, table: Table, kernel: Callable[[Any, Forest, Table], Array]) -> Array:
+        forest = self._forest
+        backend = self._predicting_backend(table, forest.n_trees)
+        try:
+            result = kernel(backend, forest, table)
+        except DeviceMemoryError:
+            if table.on_device:
+                raise
+            result = None  # the error would hold on to what the attempt took
+        if result is None:
+            result = memory.in_pieces(backend, self._allowance(), forest, table, kernel)
+        return result
+
+    def _values(self: Any, X: Any) -> Array:
+        return self._route(X, prediction.predict)
+
+    def _leaves(self: Any, X: Any) -> Array:
+        return self._route(X, prediction.apply)
+
+    def _paths(self: Any, X: Any) -> Any:
+        from gputree.model.paths import decision_path
+
+        return decision_path(self._forest, to_host(self._leaves(X)))
