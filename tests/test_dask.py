@@ -1,8 +1,10 @@
 """Fits on a real cluster of processes, against local fits."""
 
+import gc
 import itertools
 import os
 import signal
+import time
 
 import numpy as np
 import pytest
@@ -175,6 +177,57 @@ def test_a_table_too_large_for_the_cluster_is_refused_with_sizes(client):
 def test_lengths_that_differ_are_refused(client):
     with pytest.raises(ValueError, match="X has 10 rows, but y has 9"):
         fit(gt.DecisionTreeRegressor(), da.ones((10, 2), chunks=4), np.ones(9), client=client)
+
+
+def test_a_random_step_that_x_and_y_share_runs_once(client):
+    labels = np.arange(600) % 2
+    lazy = dd.from_pandas(pd.DataFrame({"x": labels, "other": 0, "y": labels}), npartitions=12)
+    lazy = lazy.map_partitions(lambda part: part.sample(frac=1))
+    model = fit(gt.DecisionTreeClassifier(), lazy[["x", "other"]], lazy["y"], client=client)
+    np.testing.assert_array_equal(model.tree_.impurity, [0.5, 0, 0])
+
+
+@pytest.mark.parametrize(
+    ("y", "weights", "message"),
+    [
+        ("label", None, "y must have shape"),
+        ([*"abababab", "a", np.nan], None, "missing label"),
+        (np.ma.masked_equal(np.arange(10) % 3, 2), None, "missing label"),
+        (da.ma.masked_equal(da.arange(10, chunks=3), 1), None, "missing label"),
+        (np.arange(10), np.ma.masked_equal(np.arange(10.0), 5), "number for every row"),
+    ],
+    ids=["a name", "a list with a gap", "masked", "masked and lazy", "masked weights"],
+)
+def test_bad_targets_are_refused_as_in_a_local_fit(client, y, weights, message):
+    with pytest.raises(ValueError, match=message):
+        fit(gt.DecisionTreeClassifier(), da.ones((10, 2), chunks=4), y, weights, client=client)
+
+
+def test_inputs_that_have_no_partitions(client):
+    pa, ds = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.dataset")
+    X, y = make_table(300, 3)
+    rows, lazy = pd.DataFrame(X).add_prefix("x"), da.from_array(X, (100, -1))
+    model = gt.DecisionTreeClassifier(random_state=0)
+    expected = clone(model).fit(X, y, 2.0)
+    for inputs in [
+        (lazy, dask.delayed(y), da.ones(2).sum()),
+        (lazy, pa.array(y), [2] * len(y)),
+        (da.from_array(rows.to_records(index=False), 100), y, 2),
+        (ds.dataset(pa.Table.from_pandas(rows.assign(y=y, w=2))), "y", "w"),
+    ]:
+        assert_same_model(fit(clone(model), *inputs, client=client), expected)
+
+
+def test_a_fit_that_fails_leaves_nothing_on_the_workers(client):
+    def keys():
+        gc.collect()
+        return client.run_on_scheduler(lambda dask_scheduler: set(dask_scheduler.tasks))
+
+    before, deadline = keys(), time.monotonic() + 20
+    with pytest.raises(ValueError, match="requires y"):
+        fit(gt.DecisionTreeClassifier(), da.ones((11, 3), chunks=4), None, client=client)
+    while left := keys() - before:
+        assert time.monotonic() < deadline, left
 
 
 def test_a_quantile_forest(client, frame):

@@ -6,21 +6,26 @@ from typing import Any, TypeVar
 
 import dask
 import distributed
+import numpy as np
 from scipy import sparse
 
 import gputree
-from gputree.backends import device_of
+from gputree.backends import device_of, is_sparse_on_gpu
 from gputree.dask.cluster import Cluster, survey
-from gputree.dask.partitions import Partitions
+from gputree.dask.partitions import Partitions, has_partitions
 from gputree.dask.pool import DaskPool, limits_of
 from gputree.dask.prediction import check_estimator
 from gputree.dask.shares import grow_in_shares
 from gputree.dask.tasks import Settings
+from gputree.data.containers import is_dataset
+from gputree.data.sources import open_batches
 from gputree.estimators import batch_fit
 from gputree.estimators import progress as bars
 from gputree.estimators.base import Plan, TreeModel
 from gputree.estimators.memory import why_not_by_shards
+from gputree.estimators.parameters import check_parameters
 from gputree.growth.recipe import Examples
+from gputree.kernels.host_memory import check_room
 from gputree.shards.pool import Pass
 from gputree.shards.table import cut_examples
 
@@ -47,6 +52,7 @@ def fit(
     gets the number of trees newly finished.
     """
     check_estimator(estimator)
+    check_parameters(estimator)
     client = client or distributed.get_client()
     cluster, budget = survey(client), estimator._allowance().budget
     # Dask runs a task on each of a worker's threads.
@@ -60,6 +66,10 @@ def fit(
         if _stays_on_workers(estimator, X):
             if all(isinstance(size, int) for size in X.shape) and X.ndim == 2:  # before any work
                 _check_room(cluster, *X.shape)
+            y, sample_weight = (
+                value if has_partitions(value) else _computed(client, value)[0]
+                for value in (y, sample_weight)
+            )
             partitions = Partitions(pool, X, y, sample_weight)
             _size_up(pool, cluster, estimator, partitions.n_rows, partitions.n_features)
             _check_room(cluster, partitions.n_rows, partitions.n_features)
@@ -67,6 +77,7 @@ def fit(
             del partitions
             return _finish(pool, cluster, estimator, plan, progress)
         inputs = _computed(client, X, y, sample_weight)
+        inputs = _read_whole(*inputs) if is_dataset(X) else inputs
         with device_of(inputs[0]):
             plan = estimator._prepare(*inputs)
             _size_up(pool, cluster, estimator, plan.examples.n_rows, plan.examples.n_features)
@@ -74,9 +85,17 @@ def fit(
 
 
 def _stays_on_workers(estimator: TreeModel, X: Any) -> bool:
-    if not dask.is_dask_collection(X) or estimator._keeps_targets:
+    if not has_partitions(X) or estimator._keeps_targets:
         return False
-    return hasattr(X, "_meta") and not sparse.issparse(X._meta)
+    has_records = isinstance(X._meta, np.ndarray) and X._meta.dtype.names
+    return not (has_records or sparse.issparse(X._meta) or is_sparse_on_gpu(X._meta))
+
+
+def _read_whole(dataset: Any, y: Any, sample_weight: Any) -> tuple[Any, ...]:
+    batches: Any = open_batches(dataset, y, sample_weight, 0)
+    advice = "Let the workers read it, with dask.dataframe.read_parquet."
+    check_room(batches.n_rows * batches.row_bytes, "Reading the dataset on the client", advice)
+    return batches.whole()
 
 
 def _computed(client: distributed.Client, *inputs: Any) -> tuple[Any, ...]:

@@ -1,25 +1,47 @@
 """Dask collections as batches of rows, and then as shards. The rows stay on the workers."""
 
 import itertools
-import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import dask
+import distributed
+import narwhals as nw
 import numpy as np
 import xxhash
 
+from gputree.backends import array_module, to_host
 from gputree.dask.pool import DaskPool
 from gputree.data.batches import Batch, R
+from gputree.data.containers import check_table_shape
+from gputree.data.sources import slice_batches
 from gputree.kernels.runner import Runner
 from gputree.shards.pool import Handle, Pass
 from gputree.shards.table import Shard, runs_of
 
 
-def _blocks(collection: Any) -> list[Any]:
-    if not hasattr(collection, "map_partitions") and collection.ndim == 2:
-        collection = collection.rechunk({1: -1})
-    return list(np.ravel(np.asarray(collection.to_delayed(), object)))
+def has_partitions(value: Any) -> bool:
+    """Whether it is a Dask array, frame or series. Other collections cannot be cut by rows."""
+    return dask.is_dask_collection(value) and hasattr(value, "_meta") and np.ndim(value._meta) > 0
+
+
+def _blocks(client: distributed.Client, lazy: dict[str, Any]) -> dict[str, list[Handle]]:
+    """Those of one kind are optimized as one graph.
+
+    Apart, each would repeat their common steps, and a random one would part rows from labels.
+    """
+    frames = {name: v for name, v in lazy.items() if hasattr(v, "map_partitions")}
+    arrays = {
+        name: v.rechunk({1: -1}) if v.ndim == 2 else v
+        for name, v in lazy.items()
+        if name not in frames
+    }
+    return {
+        name: sorted(distributed.futures_of(persisted), key=lambda future: future.key)
+        for kind in (frames, arrays)
+        if kind
+        for name, persisted in zip(kind, client.persist(list(kind.values())), strict=True)
+    }
 
 
 def _measure(runner: Runner, block: Any) -> tuple[int, ...]:
@@ -27,7 +49,8 @@ def _measure(runner: Runner, block: Any) -> tuple[int, ...]:
 
 
 def _rows_of(block: Any, rows: slice) -> Any:
-    return getattr(block, "iloc", block)[rows]
+    some = getattr(block, "iloc", block)[rows]
+    return some if array_module(some) is np else to_host(some)
 
 
 class _Column:
@@ -52,7 +75,7 @@ def _joined(blocks: Iterable[Any], rows: tuple[slice, ...]) -> Any:
         from dask.dataframe.dispatch import concat
 
         return concat(parts)
-    return np.concatenate(parts)
+    return (np.ma if any(map(np.ma.is_masked, parts)) else np).concatenate(parts)
 
 
 def _on_batch(runner: Runner, function: Callable[[Batch], R], first_row: int, *columns: Any) -> R:
@@ -81,12 +104,7 @@ class Partitions:
 
     def __init__(self, pool: DaskPool, X: Any, y: Any, sample_weight: Any) -> None:
         self.pool, given = pool, {"X": X, "y": y, "sample_weight": sample_weight}
-        lazy = {name: _blocks(v) for name, v in given.items() if dask.is_dask_collection(v)}
-        # In one call, whatever Dask advises: a shuffle that ran twice could part rows from labels.
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Computing mixed collections")
-            futures = iter(pool.client.compute([*itertools.chain(*lazy.values())]))
-        blocks = {name: [next(futures) for _ in own] for name, own in lazy.items()}
+        blocks = _blocks(pool.client, {name: v for name, v in given.items() if has_partitions(v)})
         shapes = {name: self._shapes(own) for name, own in blocks.items()}
         if len(shapes["X"][0]) != 2:
             raise ValueError("X must be a 2-D Dask array or a Dask frame.")
@@ -94,9 +112,13 @@ class Partitions:
         columns = {name: _Column(blocks[name], [s[0] for s in shapes[name]]) for name in blocks}
         self._starts = columns["X"].starts
         self.n_rows = int(self._starts[-1])
+        check_table_shape((self.n_rows, self.n_features))
+        # Local ones are checked and converted as they are beside any other table in batches.
+        local = (None if name in blocks else given[name] for name in ("y", "sample_weight"))
+        stand_in = np.broadcast_to(0.0, (self.n_rows, 1))
         self._columns = [
             self._checked(name, columns.get(name) or self._cut(value))
-            for name, value in given.items()
+            for name, value in zip(given, slice_batches(stand_in, *local, 0).whole(), strict=True)
         ]
 
     def _shapes(self, blocks: list[Handle]) -> list[tuple[int, ...]]:
@@ -105,10 +127,12 @@ class Partitions:
     def _cut(self, local: Any) -> _Column | None:
         if local is None:
             return None
-        local = local if hasattr(local, "iloc") else np.asarray(local)
-        local = np.broadcast_to(local, self.n_rows) if local.ndim == 0 else local
-        edges = [*self._starts[:-1].tolist(), None]
-        parts = [_rows_of(local, slice(*run)) for run in itertools.pairwise(edges)]
+        local = nw.from_native(local, pass_through=True, allow_series=True)
+        # Copies, as a slice of an Arrow array would be sent with all its buffers.
+        parts = [
+            nw.to_native(local[np.arange(*run)], pass_through=True)
+            for run in itertools.pairwise(self._starts)
+        ]
         return _Column([*map(self.pool.share, parts)], [*map(len, parts)])
 
     def _checked(self, name: str, column: _Column | None) -> _Column | None:

@@ -94,6 +94,8 @@ def fit_batches(
 ) -> Any:
     """In this process. A table that turns out to fit is read whole."""
     batches: Any = open_batches(X, y, sample_weight, 0)
+    if batches is None:  # a copy of a mapped array keeps its type, but has no file
+        return estimator._fit_whole(X, y, sample_weight, on_trees)
     recipe, work = outline(estimator, max(1, batches.n_rows), max(1, batches.n_features))
     backend, why = estimator._backend(estimator.backend, work), why_whole(estimator, recipe)
     copies = _MAPPED_COPIES if isinstance(X, np.ndarray) else _DATASET_COPIES

@@ -108,6 +108,12 @@ def mapped(folder, rows, features=10):
     return np.load(folder / "X.npy", mmap_mode="r"), y
 
 
+def test_a_copy_of_a_mapped_array_is_an_ordinary_table(tmp_path):
+    X, y = mapped(tmp_path, 200)
+    model = gt.DecisionTreeClassifier(random_state=0)
+    assert_same_arrays(clone(model).fit(X.copy(), y), model.fit(np.array(X), y))
+
+
 def test_a_mapped_array_trains_within_the_budget(tmp_path):
     X, y = mapped(tmp_path, 600_000, 20)
     model = gt.RandomForestClassifier(2, max_depth=8, random_state=0, backend="numpy")
