@@ -84,7 +84,7 @@ def cell_of(job: Job, grid: Grid, drawn: float, value: float) -> int:
 
 
 @portable
-def _value(bins: Bins, node: Node, i: int, feature: int) -> float:
+def value_in(bins: Bins, node: Node, i: int, feature: int) -> float:
     row = node.entries[i] & ROW
     return value_of(bins, row, feature) if node.small else raw_value(bins.raw, row, feature)
 
@@ -119,24 +119,19 @@ def last_drawn(work: Work) -> float:
 def measure(job: Job, node: Node, work: Work, feature: int) -> tuple[float, float]:
     low, high = np.inf, -np.inf
     for i in range(team.lane(), node.n, team.lanes()):
-        value = _value(job.bins, node, i, feature)
+        value = value_in(job.bins, node, i, feature)
         low, high = widened(job, low, high, value)
         if node.n <= work.n_values:
             work.values[i] = value
     return from_ordinal(~team.greatest(~ordinal(low))), from_ordinal(team.greatest(ordinal(high)))
 
 
-@portable
-@by_layout
+@per_backend
 def fill(job: Job, node: Node, work: Work, feature: int, grid: Grid, drawn: float) -> None:
-    """Fill the first histogram, which is free once the binned one has been released."""
-    for i in range(team.lane(), node.n, team.lanes()):
-        value = work.values[i] if node.n <= work.n_values else _value(job.bins, node, i, feature)
-        cell = cell_of(job, grid, drawn, value)
-        histograms.deposit(job, node, node.entries[i], work.histograms, cell)
-        if not job.rules.random:
-            work.seen[cell] = 1
-    team.sync()
+    """Fill the first histogram, which is free once the binned one has been released.
+
+    `measure` has left the values in `work.values`, if they fit.
+    """
 
 
 @portable

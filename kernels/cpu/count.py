@@ -1,100 +1,38 @@
-"""Histograms by bin: several features in one pass over a node's rows.
+"""Histograms by bin: several features in one pass over a node's rows."""
 
-Rows are *staged* a tile at a time: each one's codes, channels and amounts are looked up once, for
-all the features.
-"""
-
-import numpy as np
-
-from gputree.kernels import node, rng, search
-from gputree.kernels.columns import fine, histograms
+from gputree.kernels import node, rng
+from gputree.kernels.columns import histograms
 from gputree.kernels.columns.sparse import is_sparse
-from gputree.kernels.columns.values import codes_at, row_start
-from gputree.kernels.cpu.layout import TILE, LargeNodes, Scratch
-from gputree.kernels.jit.instructions import add_pair, compare, lowest_one, prefetch
+from gputree.kernels.columns.values import codes_at
+from gputree.kernels.cpu import count_all
+from gputree.kernels.cpu.layout import COPIED, STAGED, LargeNodes
+from gputree.kernels.cpu.staging import (
+    CACHED_ROWS,
+    PAIR,
+    add_row,
+    ask_for,
+    held,
+    stage,
+    stage_node,
+    terms_or_pair,
+)
+from gputree.kernels.jit.instructions import compare, lowest_one
 from gputree.kernels.jit.pointers import at
 from gputree.kernels.jit.portable import by_layout, by_objective, for_cpu, on_cpu, on_cpu_call
-from gputree.kernels.job import CELLS, MISSING, ROW, SMALL, Bins, Job
+from gputree.kernels.job import CELLS, MISSING, SMALL, Bins, Job
 from gputree.kernels.node import KEY, NODE_FIELDS, START, STOP
-from gputree.kernels.objectives.sums import term
 from gputree.kernels.table import Array
 from gputree.kernels.work import Node, Work
 
-PAIR = 0  # in place of a number of terms: a row adds to both channels of a cell, in one instruction
-
 
 @on_cpu
-def terms_or_pair(job: Job) -> int:
-    return PAIR if job.targets.regression and job.channels.width == 2 else job.channels.n_terms
-
-
-@on_cpu
-@by_objective
-def stage(
-    job: Job, weights: Array, scaling: Array, entries: Array, size: int, own: Scratch
-) -> None:
-    n_terms = job.channels.n_terms
-    for which in range(n_terms):
-        for i in range(size):
-            own.starts[i] = row_start(job.bins, entries[i] & ROW)
-            prefetch(codes_at(job.bins, own.starts[i]))
-            channel, amount = term(job, weights, scaling, entries[i], which)
-            own.channels[i * n_terms + which], own.amounts[i * n_terms + which] = channel, amount
-
-
-@on_cpu
-def add_row(sums: Array, cell: int, width: int, own: Scratch, i: int, n_terms: int) -> None:
-    """Add a staged row to a cell."""
-    if n_terms == PAIR:
-        add_pair(at(sums, 2 * cell), at(own.amounts, 2 * i))
-    for which in range(i * n_terms, (i + 1) * n_terms):
-        sums[cell * width + own.channels[which]] += own.amounts[which]
-
-
-@on_cpu
-@by_objective
-def add_staged(job: Job, sums: Array, cell: int, own: Scratch, i: int) -> None:
-    if job.channels.n_terms == 1:  # a constant, for the commonest case
-        add_row(sums, cell, job.channels.width, own, i, 1)
-    else:
-        add_row(sums, cell, job.channels.width, own, i, terms_or_pair(job))
-
-
-@on_cpu
-def _add_four(
-    bins: Bins, own: Scratch, k: int, sums: Array, seen: Array, width: int, size: int, n_terms: int
-) -> None:
-    """Four histograms stay in the first-level cache, and share the loads of each row."""
-    f0, f1, f2, f3 = own.features[k], own.features[k + 1], own.features[k + 2], own.features[k + 3]
-    for i in range(size):
-        row = codes_at(bins, own.starts[i])
-        a, b, c, d = np.int64(row[f0]), CELLS + row[f1], 2 * CELLS + row[f2], 3 * CELLS + row[f3]
-        if n_terms == 1:
-            channel, amount = at(sums, own.channels[i]), own.amounts[i]
-            channel[a * width] += amount
-            channel[b * width] += amount
-            channel[c * width] += amount
-            channel[d * width] += amount
-        else:
-            add_row(sums, a, width, own, i, n_terms)
-            add_row(sums, b, width, own, i, n_terms)
-            add_row(sums, c, width, own, i, n_terms)
-            add_row(sums, d, width, own, i, n_terms)
-        seen[a] = seen[b] = seen[c] = seen[d] = 1
-
-
-@on_cpu
-def _add_tile(job: Job, work: Work, out: Array, count: int, size: int, n_terms: int) -> None:
-    own, width = work.own, job.channels.width
-    for k in range(0, count - 3, 4):
-        sums, seen = at(out, k * CELLS * width), at(work.seen, k * CELLS)
-        _add_four(job.bins, own, k, sums, seen, width, size, n_terms)
-    for k in range(count & ~3, count):
-        feature = own.features[k]
-        for i in range(size):
-            cell = k * CELLS + codes_at(job.bins, own.starts[i])[feature]
-            add_row(out, cell, width, own, i, n_terms)
-            work.seen[cell] = 1
+def _add_drawn(job: Job, work: Work, out: Array, count: int, i: int, n_terms: int) -> None:
+    own = work.own
+    row, terms = codes_at(job.bins, own.starts[i]), held(own, i, n_terms)
+    for k in range(count):
+        cell = k * CELLS + row[own.features[k]]
+        add_row(out, cell, job.channels.width, own, i, n_terms, terms)
+        work.seen[cell] = 1
 
 
 @on_cpu_call
@@ -110,19 +48,25 @@ def fill(
     count: int,
 ) -> None:
     """Add entries to the histograms of the first `count` of `Scratch.features`."""
-    for first in range(0, n, TILE):
-        size = min(TILE, n - first)
-        stage(job, weights, scaling, at(entries, first), size, work.own)
-        # A constant lets the compiler make a loop for each common case.
-        if job.channels.n_terms == 1:
-            _add_tile(job, work, out, count, size, 1)
-        elif terms_or_pair(job) == PAIR:
-            _add_tile(job, work, out, count, size, PAIR)
-        else:
-            _add_tile(job, work, out, count, size, job.channels.n_terms)
+    own = work.own
+    for first in range(0, n, own.tile):
+        size = min(own.tile, n - first)
+        stage(job, weights, scaling, at(entries, first), size, own)
+        n_ahead = n - first - size if n > CACHED_ROWS else 0
+        for i in range(size):
+            if i < n_ahead:
+                ask_for(job, weights, entries[first + size + i], own.features[0])
+            # A constant lets the compiler make a loop for each common case.
+            if job.channels.n_terms == 1:
+                _add_drawn(job, work, out, count, i, 1)
+            elif terms_or_pair(job) == PAIR:
+                _add_drawn(job, work, out, count, i, PAIR)
+            else:
+                _add_drawn(job, work, out, count, i, job.channels.n_terms)
+    own.state[STAGED] = n <= own.tile
 
 
-@on_cpu
+@on_cpu_call
 @by_layout
 def store(
     job: Job,
@@ -136,18 +80,25 @@ def store(
     stop: int,
 ) -> None:
     """Count a node's stored histograms from `first` to `stop`."""
-    own, size = work.own, histograms.histogram_size(job)
+    own, size, weights = work.own, histograms.histogram_size(job), node.weights_of(job, fields)
     rows, n = at(entries, fields[START]), fields[STOP] - fields[START]
+    in_order = n_stored == job.bins.n_features and count_all.takes(job)
     while first < stop:
-        count, out = min(own.at_once, stop - first), at(stored, first * size)
-        for k in range(count):
-            own.features[k] = histograms.stored_feature(job, fields[KEY], n_stored, first + k)
+        count, out = (
+            min(COPIED if in_order else own.at_once, stop - first),
+            at(stored, first * size),
+        )
         for i in range(count * size):
             out[i] = 0
-        fill(job, work, rows, n, node.weights_of(job, fields), scaling, out, count)
+        if in_order:
+            count_all.fill(job, own, rows, n, weights, scaling, out, first, count)
+        else:
+            for k in range(count):
+                own.features[k] = histograms.stored_feature(job, fields[KEY], n_stored, first + k)
+            fill(job, work, rows, n, weights, scaling, out, count)
+            for i in range(count * CELLS):
+                work.seen[i] = 0
         first += count
-    for i in range(own.at_once * CELLS):
-        work.seen[i] = 0
 
 
 @on_cpu
@@ -171,21 +122,14 @@ def stores_histograms(bins: Bins) -> bool:
 
 
 @on_cpu
-def _is_skipped(bins: Bins, feature: int) -> bool:
+def is_skipped(bins: Bins, feature: int) -> bool:
     return bins.any_skipped and bins.skipped[feature] != 0
 
 
-@for_cpu(search.next_slot)
-def _next_slot(
-    job: Job, node: Node, work: Work, slot: int, first: int, stop: int, has_split: bool
-) -> int:
-    bins, order = job.bins, rng.order_of(node.key)
-    end = min(stop, job.rules.max_features) if has_split else stop
-    while bins.any_skipped and slot < end:
-        if not bins.skipped[rng.drawn_feature(job.rules.shuffles, bins.n_features, order, slot)]:
-            break
-        slot += 1
-    return slot
+@on_cpu
+def is_screened(node: Node, work: Work) -> bool:
+    """Whether few of its slots will be searched; see `slots`."""
+    return node.small and node.paired and work.own.screen.width > 0
 
 
 @for_cpu(histograms.prepare)
@@ -193,12 +137,12 @@ def _prepare(job: Job, node: Node, work: Work, slot: int, limit: int) -> int:
     """A small node is one tile. Its codes are gathered by feature, to be ranked."""
     own = work.own
     count, order = 0, rng.order_of(node.key)
-    while slot < limit and count < own.at_once:
+    while slot < limit and count < (1 if is_screened(node, work) else own.at_once):
         feature = rng.drawn_feature(job.rules.shuffles, job.bins.n_features, order, slot)
         own.features[count] = feature
-        slot, count = slot + 1, count + (not _is_skipped(job.bins, feature))
+        slot, count = slot + 1, count + (not is_skipped(job.bins, feature))
     if node.small:
-        stage(job, node.weights, node.scaling, node.entries, node.n, own)
+        stage_node(job, node, own, 0)
         for i in range(node.n):
             row = codes_at(job.bins, own.starts[i])
             for k in range(count):
@@ -206,13 +150,6 @@ def _prepare(job: Job, node: Node, work: Work, slot: int, limit: int) -> int:
     else:
         fill(job, work, node.entries, node.n, node.weights, node.scaling, work.histograms, count)
     return slot
-
-
-@for_cpu(fine.stored_fine)
-def _stored_fine(job: Job, node: Node, place: int) -> tuple[bool, Array, Array]:
-    """One thread counts a fine histogram as it searches, unless the rows are all in shards."""
-    sums, extremes = fine.stored_beside(job, node.stored, node.n_stored, place)
-    return job.bins.raw.n_rows == 0, sums, extremes
 
 
 @on_cpu

@@ -12,6 +12,39 @@ from gputree.kernels.table import Array
 from gputree.kernels.trees import Nodes
 from gputree.kernels.work import Work
 
+_PROBED = 32  # rows that are measured first
+
+
+@on_cpu
+def _find_scaling(
+    job: Job, work: Work, entries: Array, n: int, weights: Array, totals: Totals, inherits: bool
+) -> bool:
+    """Returns whether it is the inherited one.
+
+    Scalings only get coarser as rows are added, and none is coarser than its parent's. So as soon
+    as some of the rows call for that, the rest need not be read.
+    """
+    size, inherited = scaling.scaling_size(job.targets), work.own.inherited
+    for i in range(size):
+        totals.extremes[i], inherited[i] = scaling.LOWEST, totals.scalings[i]
+    done, step = 0, _PROBED if inherits else n
+    while True:
+        if job.channels.long:
+            scaling.measure(job, at(entries, done), min(step, n - done), weights, totals.extremes)
+        scaling.choose_scaling(job, totals.extremes, totals.scalings)
+        done, step = done + step, 2 * step
+        is_same = inherits and scaling.same_scaling(job.targets, inherited, totals.scalings)
+        if is_same or done >= n:
+            return is_same
+
+
+@on_cpu
+def add_up(job: Job, entries: Array, fields: Array, totals: Totals) -> None:
+    for i in range(sums.sums_size(job)):
+        totals.sums[i] = 0
+    own, n = at(entries, fields[START]), fields[STOP] - fields[START]
+    sums.add_up(job, own, n, node.weights_of(job, fields), totals.scalings, totals.sums)
+
 
 @on_cpu
 def describe(
@@ -21,19 +54,14 @@ def describe(
     fields: Array,
     depth: int,
     totals: Totals,
+    inherits: bool,
     out: Nodes,
     index: int,
 ) -> None:
+    """If it `inherits`, its totals hold its parent's scaling, and its own sums in that."""
     own, n = at(entries, fields[START]), fields[STOP] - fields[START]
-    weights = node.weights_of(job, fields)
-    if job.channels.long:
-        for i in range(scaling.scaling_size(job.targets)):
-            totals.extremes[i] = scaling.LOWEST
-        scaling.measure(job, own, n, weights, totals.extremes)
-    scaling.choose_scaling(job, totals.extremes, totals.scalings)
-    for i in range(sums.sums_size(job)):
-        totals.sums[i] = 0
-    sums.add_up(job, own, n, weights, totals.scalings, totals.sums)
+    if not _find_scaling(job, work, own, n, node.weights_of(job, fields), totals, inherits):
+        add_up(job, entries, fields, totals)
     medians.order(job, work, entries, fields, totals)
     node.describe(job, fields, depth, totals, out, index)
 
@@ -43,4 +71,4 @@ def describe_large(
     job: Job, work: Work, entries: Array, large: LargeNodes, index: int, out: Nodes
 ) -> None:
     fields, totals = at(large.nodes, index * NODE_FIELDS), node.totals_of(job, large.totals, index)
-    describe(job, work, entries, fields, large.depth, totals, out, index)
+    describe(job, work, entries, fields, large.depth, totals, False, out, index)

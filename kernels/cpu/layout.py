@@ -6,9 +6,12 @@ from gputree.kernels.finders.candidates import Splits
 from gputree.kernels.node import NODE_FIELDS, Totals
 from gputree.kernels.table import Array
 
-TILE = 256  # rows that are staged at a time
+TILE = 512  # rows that are staged at a time, at most
+COPIED = 32  # codes of a row that are counted from one copy
 DEPTH, ROOT_FIELDS = NODE_FIELDS, NODE_FIELDS + 1  # the further field of a subtree's root
 OUTPUT, FIRST, SIZE, GROWN_FIELDS = range(4)
+# `Scratch.state`: whether the node in hand is staged whole, and the slot that won its screening.
+STAGED, WINNER, STATE_FIELDS = range(3)
 STAMP, N_LISTED = range(2)  # the first fields of `Walk.state`
 
 
@@ -57,19 +60,36 @@ class Walk(NamedTuple):
     links: Array  # int32 (room): the item before, in the same slot
 
 
+class Screen(NamedTuple):
+    """A thread's room to screen small nodes; see `slots`."""
+
+    width: int  # the features, rounded up to whole vectors; 0 if no node is screened
+    rows: Array  # int32 (SMALL): those whose values are held
+    values: Array  # float64 (SMALL, width)
+    items: Array  # int64 (3, SMALL): where each entry's values start, its amount and its weight
+    scores: Array  # float64 (width)
+
+
 class Scratch(NamedTuple):
     """`Work.own` on the CPU."""
 
     cancelled: Array  # uint8 (1)
+    state: Array  # int64 (STATE_FIELDS)
+    tile: int  # rows that are staged at a time
     at_once: int  # histograms in `Work.histograms`
     features: Array  # int64 (at_once)
     starts: Array  # int64 (TILE): where each staged row's codes start
     channels: Array  # int64 (TILE, terms)
     amounts: Array  # int64 (TILE, terms)
+    n_codes: int  # bytes of a dense table's
+    copied: Array  # uint8 (TILE, COPIED)
+    prefixes: Array  # int64 (3, `scan.PREFIX_SIZE`): values, weights and rows before each boundary
+    inherited: Array  # float64 (scaling size): a parent's scaling
+    screen: Screen
     small_codes: Array  # uint8 (at_once, SMALL)
     small_values: Array  # float64 (SMALL)
     sorting: Array  # int64 (4, rows); more for a sparse table, or for medians
-    sides: Array  # int64 (TILE): whether each row of a tile goes left
+    sides: Array  # int64 (TILE): each row's side of a split, or its fine cell
     rights: Array  # int64 (rows + 1): the entries that go right
     walk: Any  # a `Walk` if the table is sparse, and otherwise 0
 
@@ -87,6 +107,7 @@ class Descent(NamedTuple):
     """What a thread needs to grow a subtree depth first."""
 
     stack: Array  # int64 (depth, `finish.STACK_FIELDS`)
-    totals: Totals  # of the node in hand
+    totals: Totals  # for each of the first `heights` of the stack, and one for all the others
+    heights: int
     groups: Array  # uint32 (set words): the set of its split
     kept: Kept

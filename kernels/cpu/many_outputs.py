@@ -9,8 +9,8 @@ import numpy as np
 from gputree.kernels import scaling
 from gputree.kernels.columns import fine, histograms
 from gputree.kernels.columns.values import code_at, codes_at, raw_value, row_start
-from gputree.kernels.cpu import count
-from gputree.kernels.cpu.layout import Scratch
+from gputree.kernels.cpu import count, staging
+from gputree.kernels.cpu.layout import STAGED, Scratch
 from gputree.kernels.criteria.quadratic import contrast
 from gputree.kernels.criteria.registry import number_of
 from gputree.kernels.finders import scan
@@ -100,7 +100,7 @@ def _deposit(job: Job, node: Node, entry: int, sums: Array, cell: int) -> None:
     _put_terms(job, node.weights, node.scaling, entry, _first_counted(job), out, True)
 
 
-@for_many_outputs(count.stage)
+@for_many_outputs(staging.stage)
 def _stage(
     job: Job, weights: Array, scales: Array, entries: Array, size: int, own: Scratch
 ) -> None:
@@ -118,7 +118,7 @@ def _add(job: Job, sums: Array, amounts: Array) -> None:
         sums[channel] += amounts[channel]
 
 
-@for_many_outputs(count.add_staged)
+@for_many_outputs(staging.add_staged)
 def _add_staged(job: Job, sums: Array, cell: int, own: Scratch, i: int) -> None:
     width = job.channels.width
     _add(job, at(sums, cell * width), at(own.amounts, i * width))
@@ -142,11 +142,12 @@ def _fill(
 ) -> None:
     """One row is a tile."""
     own = work.own
+    own.state[STAGED] = 0
     for i in range(n):
-        count.stage(job, weights, scales, at(entries, i), 1, own)
+        staging.stage(job, weights, scales, at(entries, i), 1, own)
         for k in range(n_features):
             cell = k * CELLS + codes_at(job.bins, own.starts[0])[own.features[k]]
-            count.add_staged(job, out, cell, own, 0)
+            staging.add_staged(job, out, cell, own, 0)
             work.seen[cell] = 1
 
 

@@ -3,6 +3,7 @@
 from gputree.kernels import node
 from gputree.kernels.columns.values import codes_at, row_start
 from gputree.kernels.cpu.layout import STAMP, TILE, LargeNodes, Scratch
+from gputree.kernels.cpu.staging import CACHED_ROWS
 from gputree.kernels.finders.candidates import Split, read_split
 from gputree.kernels.jit.instructions import prefetch
 from gputree.kernels.jit.pointers import at
@@ -14,7 +15,7 @@ from gputree.kernels.routing import feature_of
 from gputree.kernels.table import Array
 from gputree.kernels.trees import Nodes, lists_classes
 
-_CACHED_ROWS = 4096  # a node's codes are likely in cache when it is searched and split
+_AHEAD = 256  # rows, by which a prefetch leads
 _SEARCH_COST = 32  # of finding a value in a sparse row, in values of a column
 
 
@@ -30,9 +31,10 @@ def _move(
     feature, n_left = feature_of(split.link), 0
     for first in range(0, n, TILE):
         tile, size = at(entries, first), min(TILE, n - first)
-        for i in range(size if n > _CACHED_ROWS else 0):
-            prefetch(at(codes_at(bins, row_start(bins, tile[i] & ROW)), feature))
+        n_ahead = n - first - _AHEAD if n > CACHED_ROWS else 0
         for i in range(size):
+            if i < n_ahead:
+                prefetch(at(codes_at(bins, row_start(bins, tile[i + _AHEAD] & ROW)), feature))
             own.sides[i] = node.goes_left(bins, split, groups, tile[i] & ROW)
         for i in range(size):
             entries[n_left] = own.rights[first + i - n_left] = tile[i]

@@ -5,7 +5,8 @@ import numpy as np
 from gputree.kernels.columns import histograms
 from gputree.kernels.columns.fine import is_mixed
 from gputree.kernels.columns.values import raw_value
-from gputree.kernels.cpu.count import add_staged, list_cells
+from gputree.kernels.cpu.count import list_cells
+from gputree.kernels.cpu.staging import add_staged
 from gputree.kernels.jit.instructions import compare, count_ones, lowest_one
 from gputree.kernels.jit.pointers import at
 from gputree.kernels.jit.portable import for_cpu

@@ -13,7 +13,7 @@ from gputree.kernels.columns.values import raw_value
 from gputree.kernels.jit.cpu import kernel
 from gputree.kernels.jit.instructions import load, prefetch
 from gputree.kernels.jit.pointers import at, pointers
-from gputree.kernels.jit.portable import by_layout, for_cpu, for_sparse, on_cpu
+from gputree.kernels.jit.portable import by_layout, for_cpu, for_sparse, on_cpu, on_cpu_call
 from gputree.kernels.job import ROW
 from gputree.kernels.table import Array, Table
 
@@ -50,12 +50,15 @@ def locate(table: Table) -> Raw:
     )
 
 
-@for_cpu(raw_value, inline=False)
+@for_cpu(raw_value)
 def _raw_value(raw: Raw, row: int, feature: int) -> float:
     address = raw.layout[3 * feature] + row * raw.layout[3 * feature + 1]
     code = raw.layout[3 * feature + 2]
-    if code == 0:
-        return load(address, np.float32) + 0.0
+    return load(address, np.float32) + 0.0 if code == 0 else _other_value(address, code)
+
+
+@on_cpu_call
+def _other_value(address: int, code: int) -> float:
     if code == 1:
         return load(address, np.float64) + 0.0
     if code == 2:

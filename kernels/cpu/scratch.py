@@ -6,8 +6,10 @@ from gputree.kernels.columns.histograms import histogram_size
 from gputree.kernels.columns.sparse import is_sparse
 from gputree.kernels.cpu.count import stores_histograms
 from gputree.kernels.cpu.finish import STACK_FIELDS
-from gputree.kernels.cpu.layout import TILE, Descent, Kept, Scratch
+from gputree.kernels.cpu.layout import COPIED, STATE_FIELDS, TILE, Descent, Kept, Scratch
 from gputree.kernels.cpu.many_outputs import ManyOutputs, factors_size
+from gputree.kernels.cpu.scan import PREFIX_SIZE
+from gputree.kernels.cpu.slots import screen_for
 from gputree.kernels.cpu.sparse_search import walk_for
 from gputree.kernels.finders import medians
 from gputree.kernels.job import CELLS, SMALL, Job, has_medians
@@ -20,6 +22,7 @@ PASS_BYTES = 256 << 10  # of the histograms filled in one pass, to fit the secon
 WIDE_PASS_BYTES = 4 << 20  # where a row's many targets cost more to read again than such a miss
 KEPT_BYTES = 16 << 20
 KEPT_VALUES = 1 << 18  # raw values of a node, between the two passes of a fine histogram
+HEIGHTS = 64  # of a thread's stack, at which nodes may inherit their sums
 SUBTRACT_ROWS = 1024  # for each channel
 
 
@@ -34,15 +37,22 @@ def work_for(job: Job, rows: int, cancelled: np.ndarray) -> Work:
     width, n_terms = job.channels.width, job.channels.n_terms
     pass_bytes = WIDE_PASS_BYTES if isinstance(job.channels, ManyOutputs) else PASS_BYTES
     at_once = min(job.rules.max_features, max(1, pass_bytes // (8 * histogram_size(job))))
-    n_values = max(CELLS, min(rows, KEPT_VALUES))
+    n_values, tile = max(TILE, min(rows, KEPT_VALUES)), max(SMALL, min(TILE, 4 * TILE // n_terms))
     sorted_words = (6 if is_sparse(job.bins) else 4) * job.bins.any_coarse
     own = Scratch(
         cancelled=cancelled,
+        state=np.zeros(STATE_FIELDS, np.int64),
+        tile=tile,
         at_once=at_once,
         features=np.empty(at_once, np.int64),
         starts=np.empty(TILE, np.int64),
-        channels=np.empty(TILE * n_terms, np.int64),
-        amounts=np.empty(TILE * n_terms, np.int64),
+        channels=np.empty(tile * n_terms, np.int64),
+        amounts=np.empty(tile * n_terms, np.int64),
+        n_codes=0 if is_sparse(job.bins) else job.bins.codes.size,
+        copied=np.empty(TILE * COPIED, np.uint8),
+        prefixes=np.zeros(3 * PREFIX_SIZE, np.int64),
+        inherited=np.empty(scaling_size(job.targets)),
+        screen=screen_for(job),
         small_codes=np.empty(at_once * SMALL, np.uint8),
         small_values=np.zeros(SMALL),
         sorting=np.empty(
@@ -83,7 +93,8 @@ def descent_for(job: Job, rows: int, tree_weights: np.ndarray) -> Descent:
     )
     return Descent(
         stack=np.empty((min(rules.max_depth, rows) + 2, STACK_FIELDS), np.int64),
-        totals=empty_totals(job, 1, tree_weights),
+        totals=empty_totals(job, HEIGHTS + 1, tree_weights),
+        heights=HEIGHTS,
         groups=np.empty(job.bins.set_words, np.uint32),
         kept=kept,
     )

@@ -1,7 +1,7 @@
 """Finds a node's best split. A thread owns a node or, where nodes are few, a part of its slots."""
 
 from gputree.kernels import node, search
-from gputree.kernels.cpu import rank, sorting  # noqa: F401 (they supply `columns.histograms`)
+from gputree.kernels.cpu import count_fine, rank, scan, slots, sorting  # noqa: F401 (for `search`)
 from gputree.kernels.cpu.count import stored_of
 from gputree.kernels.cpu.layout import LargeNodes
 from gputree.kernels.finders.candidates import NO_SCORE, Split, best_of, no_split, write_split

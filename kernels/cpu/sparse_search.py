@@ -10,8 +10,8 @@ from gputree.kernels import rng, search
 from gputree.kernels.columns import fine, histograms
 from gputree.kernels.columns.grid import Grid
 from gputree.kernels.columns.values import ordinal_at, raw_value
-from gputree.kernels.cpu import count
-from gputree.kernels.cpu.layout import N_LISTED, STAMP, Scratch, Walk
+from gputree.kernels.cpu import count, staging
+from gputree.kernels.cpu.layout import N_LISTED, STAGED, STAMP, Scratch, Walk
 from gputree.kernels.cpu.sorting import merge_sort
 from gputree.kernels.criteria.criterion import is_dense
 from gputree.kernels.jit.instructions import lowest_one
@@ -23,8 +23,8 @@ from gputree.kernels.table import Array
 from gputree.kernels.work import Node, Work
 
 # Further fields of `Walk.state`: where the window ends; whether it came from the rows; and whether
-# the node's rows are marked, and staged.
-WINDOW_STOP, BY_ROWS, MARKED, STAGED, STATE_FIELDS = range(N_LISTED + 1, N_LISTED + 6)
+# the node's rows are marked.
+WINDOW_STOP, BY_ROWS, MARKED, STATE_FIELDS = range(N_LISTED + 1, N_LISTED + 5)
 _ROW_COST, _SLOT_COST = 3, 24  # of a row's value, and of starting a column, in a column's values
 
 
@@ -137,7 +137,7 @@ def _next_slot(
     walk, state = work.own.walk, work.own.walk.state
     slot, stop = np.int64(slot), np.int64(stop)
     if slot == first:
-        state[WINDOW_STOP], state[MARKED], state[STAGED] = first, 0, 0
+        state[WINDOW_STOP], state[MARKED], work.own.state[STAGED] = first, 0, 0
     while slot < (min(stop, job.rules.max_features) if has_split else stop):
         if slot == state[WINDOW_STOP]:
             _open_window(job, node, walk, slot, stop)
@@ -179,9 +179,7 @@ def _shift(job: Job, node: Node, work: Work, item: int, source: int, target: int
 @on_cpu
 def _spread_small(job: Job, node: Node, own: Scratch, zero: int) -> None:
     walk = own.walk
-    if not walk.state[STAGED]:
-        count.stage(job, node.weights, node.scaling, node.entries, node.n, own)
-        walk.state[STAGED] = 1
+    staging.stage_node(job, node, own, 0)
     for i in range(SMALL):
         own.small_codes[i] = zero
     for j in range(walk.state[N_LISTED]):

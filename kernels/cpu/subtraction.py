@@ -8,7 +8,7 @@ from gputree.kernels.cpu.count import store
 from gputree.kernels.cpu.layout import Kept
 from gputree.kernels.jit.instructions import count_ones, lowest_one
 from gputree.kernels.jit.pointers import at
-from gputree.kernels.jit.portable import on_cpu, on_cpu_call
+from gputree.kernels.jit.portable import on_cpu
 from gputree.kernels.job import SMALL, Job
 from gputree.kernels.node import START, STOP
 from gputree.kernels.scaling import same_scaling, scaling_size
@@ -36,7 +36,7 @@ def release(kept: Kept, place: int) -> None:
         kept.free[0] |= 1 << place
 
 
-@on_cpu_call
+@on_cpu
 def _count(
     job: Job, work: Work, kept: Kept, place: int, entries: Array, fields: Array, scaling: Array
 ) -> None:

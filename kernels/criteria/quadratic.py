@@ -12,10 +12,21 @@ from gputree.kernels.work import Node, Work
 
 
 @portable
+def _contrast(left: Any, right: Any, left_weight: Any, right_weight: Any) -> Any:
+    difference = mul(left, right_weight) - mul(right, left_weight)
+    return mul(difference, difference)
+
+
+@portable
 def contrast(left: Any, right: Any, left_weight: Any, right_weight: Any) -> Any:
     """One channel's part of the score. Unlike sums of squares, it does not cancel."""
-    difference = mul(np.float64(left), right_weight) - mul(np.float64(right), left_weight)
-    return mul(difference, difference)
+    return _contrast(np.float64(left), np.float64(right), left_weight, right_weight)
+
+
+@portable
+def paired_score(left: Any, right: Any, left_weight: Any, right_weight: Any) -> Any:
+    """Where one channel tells it all. These are floats, or the CPU's vectors of them."""
+    return _contrast(left, right, left_weight, right_weight) / mul(left_weight, right_weight)
 
 
 @portable

@@ -3,7 +3,8 @@
 import numpy as np
 
 from gputree.kernels import rng, team
-from gputree.kernels.columns import histograms
+from gputree.kernels.columns import fine, histograms
+from gputree.kernels.columns.grid import Grid
 from gputree.kernels.columns.values import (
     NO_VALUE,
     code_among,
@@ -89,3 +90,15 @@ def _rank(job: Job, node: Node, work: Work, index: int, feature: int) -> int:
         work.rows[rank], work.seen[rank] = entry & ROW, 1
     team.sync()
     return _list_first(work.seen, SMALL, work.cells)
+
+
+@for_cuda(fine.fill)
+def _fill_fine(job: Job, node: Node, work: Work, feature: int, grid: Grid, drawn: float) -> None:
+    for i in range(team.lane(), node.n, team.lanes()):
+        is_kept = node.n <= work.n_values
+        value = work.values[i] if is_kept else fine.value_in(job.bins, node, i, feature)
+        cell = fine.cell_of(job, grid, drawn, value)
+        histograms.deposit(job, node, node.entries[i], work.histograms, cell)
+        if not job.rules.random:
+            work.seen[cell] = 1
+    team.sync()

@@ -10,13 +10,18 @@ from gputree.kernels import team
 from gputree.kernels.columns.histograms import cell_weight
 from gputree.kernels.criteria import registry
 from gputree.kernels.criteria.criterion import Boundary, is_dense
-from gputree.kernels.criteria.quadratic import contrast
+from gputree.kernels.criteria.quadratic import paired_score
 from gputree.kernels.finders import monotone
 from gputree.kernels.finders.candidates import NO_SCORE, REFUSED
-from gputree.kernels.floats import mul
 from gputree.kernels.jit.hints import choose
 from gputree.kernels.jit.pointers import at
-from gputree.kernels.jit.portable import by_objective, portable, portable_call
+from gputree.kernels.jit.portable import (
+    by_objective,
+    for_cuda,
+    per_backend,
+    portable,
+    portable_call,
+)
 from gputree.kernels.job import CELLS, MISSING, Job
 from gputree.kernels.table import Array
 from gputree.kernels.work import Histogram, Node, Work
@@ -26,38 +31,51 @@ BARRED = CELLS
 
 @portable
 def allowed(node: Node, min_leaf: int, left_weight: int, left_rows: int) -> bool:
-    if min(left_weight, node.weight - left_weight) < node.min_weight:
-        return False
-    return min_leaf == 1 or min(left_rows, node.n - left_rows) >= min_leaf
+    """Without a branch, so that it takes the CPU's vectors too."""
+    heavy = (left_weight >= node.min_weight) & (node.weight - left_weight >= node.min_weight)
+    return heavy & ((min_leaf == 1) | ((left_rows >= min_leaf) & (node.n - left_rows >= min_leaf)))
 
 
 @portable
-def _scan_pairs(
+def paired_sums(job: Job, cell: Array, value: int, other: int) -> tuple[int, int, int]:
+    """A cell's value, weight and rows, given the first two of `Work.present`."""
+    if job.targets.regression:
+        return cell[0], cell[1], cell[job.channels.width - 1]
+    return cell[value], cell[value] + cell[other], cell[job.channels.width - 1]
+
+
+@per_backend
+def scan_pairs(
     job: Job, node: Node, work: Work, sums: Array, cells: Array, count: int, gap_first: bool
 ) -> tuple[float, int]:
-    """A quadratic score of two classes or one output, with the sums kept in registers."""
+    """A quadratic score of two classes or one output."""
+
+
+@for_cuda(scan_pairs)
+@portable
+def scan_pairs_by_lanes(
+    job: Job, node: Node, work: Work, sums: Array, cells: Array, count: int, gap_first: bool
+) -> tuple[float, int]:
+    """With the sums kept in registers."""
     value, other, width = work.present[0], work.present[1], job.channels.width
-    overlap = 0 if job.targets.regression else -1  # of two classes, the weight is their sum
     whole, min_leaf = node.sums[value], job.rules.min_leaf
     value_before = weight_before = rows_before = 0
     if gap_first:
         gap = at(sums, MISSING * width)
-        value_before, rows_before = gap[value], gap[width - 1]
-        weight_before = gap[other] + (value_before & overlap)
+        value_before, weight_before, rows_before = paired_sums(job, gap, value, other)
     best, position = NO_SCORE, 0
     for first in range(0, count, team.lanes()):
         j = first + team.lane()
         listed = cells[min(j, count - 1)]
-        cell = at(sums, (listed & (CELLS - 1)) * width)
-        own = cell[other] + (cell[value] & overlap)
-        left, value_before = team.running_sum(value_before, cell[value], job.channels.long)
-        weight, weight_before = team.running_sum(weight_before, own, job.weights.fractional)
+        own = paired_sums(job, at(sums, (listed & (CELLS - 1)) * width), value, other)
+        left, value_before = team.running_sum(value_before, own[0], job.channels.long)
+        weight, weight_before = team.running_sum(weight_before, own[1], job.weights.fractional)
         rows = 0
         if min_leaf > 1:
-            rows, rows_before = team.running_sum(rows_before, cell[width - 1], False)
+            rows, rows_before = team.running_sum(rows_before, own[2], False)
         if j < count and listed < BARRED and allowed(node, min_leaf, weight, rows):
             on_left, on_right = np.float64(weight), np.float64(node.weight - weight)
-            score = contrast(left, whole - left, on_left, on_right) / mul(on_left, on_right)
+            score = paired_score(np.float64(left), np.float64(whole - left), on_left, on_right)
             position = choose(score > best, j, position)
             best = score if score > best else best
     return best, position
@@ -116,7 +134,7 @@ def scan(
     if monotone.is_constrained(job, feature):
         monotone.bar(job, node, feature, sums, cells, count, gap_first)
     if node.paired:
-        best, position = _scan_pairs(job, node, work, sums, cells, count, gap_first)
+        best, position = scan_pairs(job, node, work, sums, cells, count, gap_first)
     else:
         best, position = _scan_channels(job, node, work, sums, cells, count, gap_first)
     if monotone.is_constrained(job, feature):

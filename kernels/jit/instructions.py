@@ -32,14 +32,14 @@ def _prefetch(_: Any, pointer: Any) -> Any:
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _I32, _I32, _I32])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         cast = builder.inttoptr if isinstance(pointer, types.Integer) else builder.bitcast
-        builder.call(function, [cast(args[0], kind.args[0]), _I32(0), _I32(3), _I32(1)])
+        builder.call(function, [cast(args[0], kind.args[0]), _I32(0), _I32(2), _I32(1)])
 
     return types.void(pointer), build
 
 
 @compiles_to(_prefetch)
 def prefetch(pointer: Any) -> None:
-    """Start bringing a pointer's or an address's memory into the cache."""
+    """Start bringing a pointer's or an address's memory into the second-level cache."""
 
 
 def _count_ones(_: Any, mask: Any) -> Any:
@@ -82,22 +82,38 @@ def _compare(_: Any, values: Any, value: Any, count: Any) -> Any:
 
 @compiles_to(_compare)
 def compare(values: Any, value: Any, count: int) -> tuple[int, int]:
-    """Bit masks of which of `count` uint8 or float64 values are below `value`, and equal to it."""
+    """Bit masks of which of `count` integers or floats are below `value`, and equal to it."""
     many, bits = values.span(0, count), np.int64(1) << np.arange(count)
     return bits[many < value].sum(), bits[many == value].sum()
 
 
-def _add_pair(_: Any, sums: Any, amounts: Any) -> Any:
+def _add_pair(_: Any, sums: Any, first: Any, second: Any) -> Any:
     def build(context: Any, builder: Any, _: Any, args: Any) -> None:
-        kind = ir.VectorType(_I64, 2).as_pointer()
-        target, source = (builder.bitcast(pointer, kind) for pointer in args)
-        total = builder.add(builder.load(target, align=8), builder.load(source, align=8))
-        builder.store(total, target, align=8)
+        pair = ir.VectorType(_I64, 2)(ir.Undefined)
+        target = builder.bitcast(args[0], pair.type.as_pointer())
+        for place, amount in enumerate(args[1:]):
+            pair = builder.insert_element(pair, amount, _I32(place))
+        builder.store(builder.add(builder.load(target, align=8), pair), target, align=8)
 
-    return types.void(sums, amounts), build
+    return types.void(sums, types.int64, types.int64), build
 
 
 @compiles_to(_add_pair)
-def add_pair(sums: Any, amounts: Any) -> None:
-    """Add two neighbouring int64s to two others, in one instruction."""
-    sums.span(0, 2)[:] += amounts.span(0, 2)
+def add_pair(sums: Any, first: int, second: int) -> None:
+    """Add to two neighbouring int64s, in one instruction."""
+    sums.span(0, 2)[:] += first, second
+
+
+def _copy_bytes(_: Any, target: Any, source: Any, count: Any) -> Any:
+    def build(context: Any, builder: Any, _: Any, args: Any) -> None:
+        kind = ir.VectorType(ir.IntType(8), count.literal_value).as_pointer()
+        target, source = (builder.bitcast(pointer, kind) for pointer in args[:2])
+        builder.store(builder.load(source, align=1), target, align=1)
+
+    return types.void(target, source, count), build
+
+
+@compiles_to(_copy_bytes)
+def copy_bytes(target: Any, source: Any, count: int) -> None:
+    """A constant number of them."""
+    target.span(0, count)[:] = source.span(0, count)
