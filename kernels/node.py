@@ -170,20 +170,22 @@ def judge(job: Job, node: Node, fields: Array, totals: Totals, split: Split) -> 
 
 
 @portable
+def side_of_bin(bins: Bins, split: Split, groups: Array, code: int) -> tuple[bool, bool]:
+    """Whether a bin's rows go left, and whether that is so of all of them."""
+    threshold, link = split.threshold, split.link
+    gap_left = (code == MISSING) & routing.sends_missing_left(link)
+    if bins.set_words > 0 and routing.is_by_set(link):
+        return gap_left or (code != MISSING and routing.in_set(groups, 0, code)), True
+    low, high = bounds_of(bins, routing.feature_of(link), code)
+    return (high <= threshold) | gap_left, (low <= threshold) == (high <= threshold)
+
+
+@portable
 def goes_left(bins: Bins, split: Split, groups: Array, row: int) -> bool:
     """`routing.step` for a training row, whose bin mostly settles the side."""
-    threshold, link = split.threshold, split.link
-    feature = routing.feature_of(link)
-    code = code_at(bins, row, feature)
-    if bins.set_words > 0 and routing.is_by_set(link):
-        return (
-            routing.sends_missing_left(link) if code == MISSING else routing.in_set(groups, 0, code)
-        )
-    low, high = bounds_of(bins, feature, code)
-    left = high <= threshold
-    if (low <= threshold) != left:
-        return raw_value(bins.raw, row, feature) <= threshold
-    return left | ((code == MISSING) & routing.sends_missing_left(link))
+    feature = routing.feature_of(split.link)
+    left, settled = side_of_bin(bins, split, groups, code_at(bins, row, feature))
+    return left if settled else raw_value(bins.raw, row, feature) <= split.threshold
 
 
 @portable

@@ -66,8 +66,14 @@ _GENERAL_PROFILES = [
 ]
 PROFILES: list[dict[str, Any]] = [*_PLAIN_PROFILES, *_GENERAL_PROFILES]
 GENERAL = len(_PLAIN_PROFILES)  # the first of them
-assume = assumption(PROFILES)
-_TESTS = [(attrgetter(*known), tuple(known.values())) for known in PROFILES]
+# These pay only in the CPU's growth kernel, whose time goes on small nodes and on single rows.
+_CPU_PROFILES = [
+    _TWO_CLASSES | {"rules.random": True},
+    _ONE_MEAN | {"rules.random": True},
+    {k: v for k, v in _ONE_MEAN.items() if k != "weights.unit"} | {"weights.fractional": True},
+]
+assume = assumption(PROFILES + _CPU_PROFILES)
+_TESTS = [(attrgetter(*known), tuple(known.values())) for known in PROFILES + _CPU_PROFILES]
 
 
 def profile_of(job: Job, first: int = 0) -> int:
@@ -76,3 +82,8 @@ def profile_of(job: Job, first: int = 0) -> int:
         first = GENERAL
     tests = enumerate(_TESTS[first:], first)
     return next(number for number, (read, constants) in tests if read(job) == constants)
+
+
+def cpu_profile_of(job: Job) -> int:
+    tests = enumerate(() if is_sparse(job.bins) else _TESTS[len(PROFILES) :], len(PROFILES))
+    return next((n for n, (read, constants) in tests if read(job) == constants), profile_of(job))

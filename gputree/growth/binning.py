@@ -1,5 +1,6 @@
 """Bins the table once, to a byte a cell: cut from a sample, then mend what the sample missed."""
 
+from types import ModuleType
 from typing import Any, Protocol
 
 import numpy as np
@@ -22,6 +23,7 @@ _SHORT_FEATURES = 256  # on the CPU, where cuts are most of the work and should 
 # A node looks closer at a feature if it occupies one bin in so many. A drawn threshold loses little
 # by moving to a gap between bins, until very few are left. These shape trees.
 _FEW = {"best": 16, "random": 64}
+_LINE = 64
 _KINDS = np.array([[EXACT, GROUPED], [COARSE, MANY_LEVELS]], np.uint8)  # by mixed, by grouped
 
 
@@ -39,6 +41,14 @@ def stride_for(n_features: int) -> int:
     """Bytes for one row's codes: whole 32-byte sectors, where that wastes little."""
     padded = -(-n_features // 32) * 32
     return padded if padded <= 1.25 * n_features else n_features
+
+
+def _empty_codes(xp: ModuleType, n_rows: int, stride: int) -> Array:
+    """From the start of a cache line, as CuPy's arrays all are, so that no row straddles two."""
+    if xp is not np:
+        return xp.empty((n_rows, stride), np.uint8)
+    room = np.empty(n_rows * stride + _LINE, np.uint8)
+    return room[-room.ctypes.data % _LINE :][: n_rows * stride].reshape(n_rows, stride)
 
 
 def binned_bytes(table: Table) -> int:
@@ -84,7 +94,7 @@ def _bin_dense(
     whole: Whole | None,
 ) -> Binned:
     xp, n_rows, n_features = backend.xp, len(counts), len(grouped)
-    codes = xp.empty((n_rows, stride_for(n_features)), np.uint8)
+    codes = _empty_codes(xp, n_rows, stride_for(n_features))
     mixed, traits, n_used = np.empty((3, n_features), np.uint8)
     n_cells = CELLS if grouped.any() else min(CELLS, width_for(n_rows))  # no bin lies past these
     bounds: Bounds | None = None

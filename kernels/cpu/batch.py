@@ -20,7 +20,7 @@ from gputree.kernels.finders.candidates import Splits
 from gputree.kernels.host_memory import check_room_for_trees
 from gputree.kernels.job import MANY_LEVELS, MISSING, Job, has_medians
 from gputree.kernels.node import START, STOP, Totals
-from gputree.kernels.profiles import profile_of
+from gputree.kernels.profiles import cpu_profile_of
 from gputree.kernels.table import is_thin
 from gputree.kernels.trees import Nodes, empty_nodes, record_bytes
 from gputree.kernels.work import Work
@@ -40,11 +40,14 @@ NO_LARGE_NODES = LargeNodes(
     depth=0,
     n_parts=1,
     totals=_NO_TOTALS,
+    inherits=False,
     counted=np.empty(0, np.uint8),
     stored=_NONE,
     n_stored=0,
     parts=_NO_SPLITS,
     chosen=_NO_SPLITS,
+    n_left=np.empty(0, np.int64),
+    swaps=_NONE,
     children=_NONE,
 )
 _NO_SUBTREES = Subtrees(_NONE, _NONE, 0, 0)
@@ -70,7 +73,10 @@ class Batch:
         # A node with more rows is large.
         self.subtree_rows = min(task_rows, FINISH_ROWS, self._most_nodes * rules.min_leaf // 2)
         self.job = medians.with_records(job, entries.size * (sizes.max() > self.subtree_rows), True)
-        self._kernel = stages.kernel_for(profile_of(job))
+        self._kernel = stages.kernel_for(cpu_profile_of(job))
+        # Medians keep a node's rows in order, and a sparse table's work follows its columns.
+        self.has_spans = not (has_medians(job) or is_sparse(job.bins))
+        self._largest = int(sizes.max())
         self._scratch: dict[int, tuple[Work, Descent]] = {}
         self._roots: list[np.ndarray] = []
         self._places: list[int] = []
@@ -90,13 +96,14 @@ class Batch:
         return self._scratch[thread]
 
     def run(self, stage: int, large: LargeNodes, out: Nodes, visits: float) -> None:
-        """Do a stage on large nodes, which come largest first."""
+        """Do a stage on large nodes or their spans."""
         count = len(large.nodes) * (1 if stage == stages.CHOOSE else large.n_parts)
-        cursor, rows = np.zeros(1, np.int64), int(large.nodes[0, STOP] - large.nodes[0, START])
+        count = len(large.swaps) if stage == stages.SWAP else count
+        cursor, rows = np.zeros(1, np.int64), self._largest
         tasks = stages.Tasks(stage, count, cursor, self.entries, large, _NO_SUBTREES, out)
         self.threads.together(
             lambda thread: self._kernel(self.job, *self._scratch_of(thread, rows), tasks),
-            min(count, self.threads.count(visits)),
+            max(1, min(count, self.threads.count(visits))),
             visits,
         )
 

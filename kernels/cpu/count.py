@@ -1,11 +1,12 @@
 """Histograms by bin: several features in one pass over a node's rows."""
 
-from gputree.kernels import node, rng
+from gputree.kernels import node, rng, search
 from gputree.kernels.columns import histograms
 from gputree.kernels.columns.sparse import is_sparse
 from gputree.kernels.columns.values import codes_at
 from gputree.kernels.cpu import count_all
-from gputree.kernels.cpu.layout import COPIED, STAGED, LargeNodes
+from gputree.kernels.cpu.layout import COPIED, STAGED, UNSCREENED, WINNER, LargeNodes
+from gputree.kernels.cpu.screen import is_plain
 from gputree.kernels.cpu.staging import (
     CACHED_ROWS,
     PAIR,
@@ -55,7 +56,13 @@ def fill(
         n_ahead = n - first - size if n > CACHED_ROWS else 0
         for i in range(size):
             if i < n_ahead:
-                ask_for(job, weights, entries[first + size + i], own.features[0])
+                ask_for(
+                    job,
+                    weights,
+                    entries[first + size + i],
+                    own.features[0],
+                    own.features[count - 1],
+                )
             # A constant lets the compiler make a loop for each common case.
             if job.channels.n_terms == 1:
                 _add_drawn(job, work, out, count, i, 1)
@@ -122,14 +129,28 @@ def stores_histograms(bins: Bins) -> bool:
 
 
 @on_cpu
-def is_skipped(bins: Bins, feature: int) -> bool:
-    return bins.any_skipped and bins.skipped[feature] != 0
+def _is_passed_over(job: Job, work: Work, slot: int, feature: int) -> bool:
+    """Whether its feature is constant, or has lost in the node's screening."""
+    winner = work.own.state[WINNER]
+    if winner != UNSCREENED and slot < job.rules.max_features:
+        return slot != winner and is_plain(job, feature)
+    return job.bins.any_skipped and job.bins.skipped[feature] != 0
 
 
-@on_cpu
-def is_screened(node: Node, work: Work) -> bool:
-    """Whether few of its slots will be searched; see `slots`."""
-    return node.small and node.paired and work.own.screen.width > 0
+@for_cpu(search.next_slot)
+def _next_slot(
+    job: Job, node: Node, work: Work, slot: int, first: int, stop: int, has_split: bool
+) -> int:
+    bins, order, state = job.bins, rng.order_of(node.key), work.own.state
+    if slot == first:
+        state[STAGED] = False
+    end = min(stop, job.rules.max_features) if has_split else stop
+    while (bins.any_skipped or state[WINNER] != UNSCREENED) and slot < end:
+        feature = rng.drawn_feature(job.rules.shuffles, bins.n_features, order, slot)
+        if not _is_passed_over(job, work, slot, feature):
+            break
+        slot += 1
+    return slot
 
 
 @for_cpu(histograms.prepare)
@@ -137,10 +158,10 @@ def _prepare(job: Job, node: Node, work: Work, slot: int, limit: int) -> int:
     """A small node is one tile. Its codes are gathered by feature, to be ranked."""
     own = work.own
     count, order = 0, rng.order_of(node.key)
-    while slot < limit and count < (1 if is_screened(node, work) else own.at_once):
+    while slot < limit and count < own.at_once:
         feature = rng.drawn_feature(job.rules.shuffles, job.bins.n_features, order, slot)
         own.features[count] = feature
-        slot, count = slot + 1, count + (not is_skipped(job.bins, feature))
+        slot, count = slot + 1, count + (not _is_passed_over(job, work, slot, feature))
     if node.small:
         stage_node(job, node, own, 0)
         for i in range(node.n):

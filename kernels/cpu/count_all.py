@@ -93,7 +93,7 @@ def fill(
             codes, sums = at(own.copied, k), at(out, k * CELLS * width)
             for i in range(0, size, _BURST):
                 for later in range(ahead, min(ahead + per_burst, last)):
-                    ask_for(job, weights, entries[later], feature)
+                    ask_for(job, weights, entries[later], feature, feature + count - 1)
                 ahead, stop = ahead + per_burst, min(i + _BURST, size)
                 if terms_or_pair(job) == PAIR:
                     _add_group(own, codes, sums, 2, i, stop, group, PAIR)

@@ -71,4 +71,10 @@ def describe_large(
     job: Job, work: Work, entries: Array, large: LargeNodes, index: int, out: Nodes
 ) -> None:
     fields, totals = at(large.nodes, index * NODE_FIELDS), node.totals_of(job, large.totals, index)
-    describe(job, work, entries, fields, large.depth, totals, False, out, index)
+    describe(job, work, entries, fields, large.depth, totals, large.inherits, out, index)
+
+
+@on_cpu
+def sum_span(job: Job, entries: Array, large: LargeNodes, index: int) -> None:
+    fields, totals = at(large.nodes, index * NODE_FIELDS), node.totals_of(job, large.totals, index)
+    add_up(job, entries, fields, totals)

@@ -11,18 +11,20 @@ COPIED = 32  # codes of a row that are counted from one copy
 DEPTH, ROOT_FIELDS = NODE_FIELDS, NODE_FIELDS + 1  # the further field of a subtree's root
 OUTPUT, FIRST, SIZE, GROWN_FIELDS = range(4)
 # `Scratch.state`: whether the node in hand is staged whole, and the slot that won its screening.
-STAGED, WINNER, STATE_FIELDS = range(3)
+STAGED, WINNER = range(2)
+UNSCREENED = -1
 STAMP, N_LISTED = range(2)  # the first fields of `Walk.state`
 
 
 class LargeNodes(NamedTuple):
-    """The nodes of a frontier. Each stage fills the arrays under its name."""
+    """The nodes of a frontier, or their spans. Each stage fills the arrays under its name."""
 
     nodes: Array  # int64 (nodes, NODE_FIELDS)
     depth: int
     n_parts: int  # into which a node's slots are divided among the threads
-    # describe
+    # sum, and describe
     totals: Totals
+    inherits: bool  # see `describe`
     # count, for the nodes that are `counted`
     counted: Array  # uint8 (nodes)
     stored: Array  # int64 (nodes, n_stored, CELLS, channels)
@@ -30,7 +32,9 @@ class LargeNodes(NamedTuple):
     # search
     parts: Splits  # (nodes, n_parts)
     chosen: Splits
-    # partition
+    # move, and branch
+    n_left: Array  # int64 (nodes)
+    swaps: Array  # see `spans.swaps`
     children: Array  # int64 (nodes, 2, NODE_FIELDS)
 
 
@@ -61,13 +65,16 @@ class Walk(NamedTuple):
 
 
 class Screen(NamedTuple):
-    """A thread's room to screen small nodes; see `slots`."""
+    """A thread's room to screen small nodes."""
 
-    width: int  # the features, rounded up to whole vectors; 0 if no node is screened
-    rows: Array  # int32 (SMALL): those whose values are held
+    width: int  # columns, in whole vectors; 0 if no node is screened
+    by_feature: bool
+    rows: Array  # int32 (SMALL): whose values are held
+    drawn: Array  # int64 (width): each slot's feature
+    features: Array  # int64 (width): each column's
     values: Array  # float64 (SMALL, width)
     items: Array  # int64 (3, SMALL): where each entry's values start, its amount and its weight
-    scores: Array  # float64 (width)
+    best: Array  # float64 (3, width): each column's score, its threshold, and 1 if gaps go left
 
 
 class Scratch(NamedTuple):
@@ -90,6 +97,7 @@ class Scratch(NamedTuple):
     small_values: Array  # float64 (SMALL)
     sorting: Array  # int64 (4, rows); more for a sparse table, or for medians
     sides: Array  # int64 (TILE): each row's side of a split, or its fine cell
+    code_sides: Array  # uint8 (CELLS): the side that each bin takes
     rights: Array  # int64 (rows + 1): the entries that go right
     walk: Any  # a `Walk` if the table is sparse, and otherwise 0
 

@@ -1,22 +1,40 @@
-"""Moves a split node's entries into its children, in place. One thread owns a node."""
+"""Moves a split node's entries into its children, in place. One thread owns a node or a span."""
 
 from gputree.kernels import node
-from gputree.kernels.columns.values import codes_at, row_start
+from gputree.kernels.columns.values import code_at, codes_at, row_start
 from gputree.kernels.cpu.layout import STAMP, TILE, LargeNodes, Scratch
 from gputree.kernels.cpu.staging import CACHED_ROWS
 from gputree.kernels.finders.candidates import Split, read_split
 from gputree.kernels.jit.instructions import prefetch
 from gputree.kernels.jit.pointers import at
 from gputree.kernels.jit.portable import by_layout, for_sparse, on_cpu
-from gputree.kernels.job import ROW, Bins, Job
+from gputree.kernels.job import CELLS, ROW, Bins, Job
 from gputree.kernels.node import NODE_FIELDS, SPLIT, START, STATE, STOP
 from gputree.kernels.objectives.classes import list_leaf
 from gputree.kernels.routing import feature_of
 from gputree.kernels.table import Array
 from gputree.kernels.trees import Nodes, lists_classes
 
+_UNSETTLED = 2  # in place of a side
 _AHEAD = 256  # rows, by which a prefetch leads
 _SEARCH_COST = 32  # of finding a value in a sparse row, in values of a column
+
+
+@on_cpu
+def _find_sides(
+    bins: Bins, own: Scratch, tile: Array, size: int, n_ahead: int, split: Split, groups: Array
+) -> None:
+    """From `Scratch.code_sides`, which learns a bin's side from the first row that has it."""
+    feature = feature_of(split.link)
+    for i in range(size):
+        if i < n_ahead:
+            prefetch(at(codes_at(bins, row_start(bins, tile[i + _AHEAD] & ROW)), feature))
+        own.sides[i] = own.code_sides[code_at(bins, tile[i] & ROW, feature)]
+        if own.sides[i] == _UNSETTLED:
+            code = code_at(bins, tile[i] & ROW, feature)
+            left, settled = node.side_of_bin(bins, split, groups, code)
+            own.code_sides[code] = left if settled else _UNSETTLED
+            own.sides[i] = node.goes_left(bins, split, groups, tile[i] & ROW)
 
 
 @on_cpu
@@ -28,13 +46,14 @@ def _move(
     Sides are found in a loop of their own: a store whose place hangs on a load delays later loads.
     """
     node.find_neighbours(bins, split, entries, n, fields)
-    feature, n_left = feature_of(split.link), 0
+    n_left, is_large = 0, n > CACHED_ROWS
+    for code in range(CELLS if is_large else 0):
+        own.code_sides[code] = _UNSETTLED
     for first in range(0, n, TILE):
         tile, size = at(entries, first), min(TILE, n - first)
-        n_ahead = n - first - _AHEAD if n > CACHED_ROWS else 0
-        for i in range(size):
-            if i < n_ahead:
-                prefetch(at(codes_at(bins, row_start(bins, tile[i + _AHEAD] & ROW)), feature))
+        if is_large:
+            _find_sides(bins, own, tile, size, n - first - _AHEAD, split, groups)
+        for i in range(0 if is_large else size):
             own.sides[i] = node.goes_left(bins, split, groups, tile[i] & ROW)
         for i in range(size):
             entries[n_left] = own.rights[first + i - n_left] = tile[i]
@@ -91,14 +110,28 @@ def _move_sparse(
 
 
 @on_cpu
-def partition_large(
-    job: Job, own: Scratch, entries: Array, large: LargeNodes, index: int, out: Nodes
-) -> None:
+def move_span(job: Job, own: Scratch, entries: Array, large: LargeNodes, index: int) -> None:
     fields = at(large.nodes, index * NODE_FIELDS)
     if fields[STATE] == SPLIT:
         split = read_split(large.chosen, index)
         groups = at(large.chosen.sets, index * job.bins.set_words)
-        n_left = move(job.bins, own, entries, fields, split, groups)
+        large.n_left[index] = move(job.bins, own, entries, fields, split, groups)
+
+
+@on_cpu
+def swap(entries: Array, large: LargeNodes, index: int) -> None:
+    one, other = at(entries, large.swaps[3 * index]), at(entries, large.swaps[3 * index + 1])
+    for i in range(large.swaps[3 * index + 2]):
+        one[i], other[i] = other[i], one[i]
+
+
+@on_cpu
+def branch(job: Job, large: LargeNodes, index: int, out: Nodes) -> None:
+    """Record a split and start its children, or else finish the leaf's record."""
+    fields = at(large.nodes, index * NODE_FIELDS)
+    if fields[STATE] == SPLIT:
+        split, n_left = read_split(large.chosen, index), large.n_left[index]
+        groups = at(large.chosen.sets, index * job.bins.set_words)
         node.record_split(job, fields, split, groups, n_left, out, index)
         for side in range(2):
             child = at(large.children, (2 * index + side) * NODE_FIELDS)

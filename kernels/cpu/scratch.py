@@ -6,10 +6,10 @@ from gputree.kernels.columns.histograms import histogram_size
 from gputree.kernels.columns.sparse import is_sparse
 from gputree.kernels.cpu.count import stores_histograms
 from gputree.kernels.cpu.finish import STACK_FIELDS
-from gputree.kernels.cpu.layout import COPIED, STATE_FIELDS, TILE, Descent, Kept, Scratch
+from gputree.kernels.cpu.layout import COPIED, TILE, UNSCREENED, Descent, Kept, Scratch
 from gputree.kernels.cpu.many_outputs import ManyOutputs, factors_size
 from gputree.kernels.cpu.scan import PREFIX_SIZE
-from gputree.kernels.cpu.slots import screen_for
+from gputree.kernels.cpu.screen import screen_for
 from gputree.kernels.cpu.sparse_search import walk_for
 from gputree.kernels.finders import medians
 from gputree.kernels.job import CELLS, SMALL, Job, has_medians
@@ -41,7 +41,7 @@ def work_for(job: Job, rows: int, cancelled: np.ndarray) -> Work:
     sorted_words = (6 if is_sparse(job.bins) else 4) * job.bins.any_coarse
     own = Scratch(
         cancelled=cancelled,
-        state=np.zeros(STATE_FIELDS, np.int64),
+        state=np.array([False, UNSCREENED], np.int64),
         tile=tile,
         at_once=at_once,
         features=np.empty(at_once, np.int64),
@@ -59,6 +59,7 @@ def work_for(job: Job, rows: int, cancelled: np.ndarray) -> Work:
             rows * (medians.SORTING_WORDS if has_medians(job) else sorted_words), np.int64
         ),
         sides=np.empty(TILE, np.int64),
+        code_sides=np.empty(CELLS, np.uint8),
         rights=np.empty(rows + 1, np.int64),
         walk=walk_for(job, rows) if is_sparse(job.bins) else 0,
     )

@@ -1,9 +1,10 @@
 """Finds a node's best split. A thread owns a node or, where nodes are few, a part of its slots."""
 
 from gputree.kernels import node, search
-from gputree.kernels.cpu import count_fine, rank, scan, slots, sorting  # noqa: F401 (for `search`)
+from gputree.kernels.cpu import count_fine, rank, scan, sorting  # noqa: F401 (for `search`)
 from gputree.kernels.cpu.count import stored_of
-from gputree.kernels.cpu.layout import LargeNodes
+from gputree.kernels.cpu.layout import UNSCREENED, WINNER, LargeNodes
+from gputree.kernels.cpu.screen import screen
 from gputree.kernels.finders.candidates import NO_SCORE, Split, best_of, no_split, write_split
 from gputree.kernels.jit.pointers import at
 from gputree.kernels.jit.portable import for_cpu, on_cpu
@@ -35,8 +36,11 @@ def decide(
     sorts = node.skips_bins(job, fields[STOP] - fields[START])
     while True:
         opened = node.open_node(job, work, fields, entries, totals, sorts, stored, n_stored)
-        if split.score == NO_SCORE:
+        if first == 0:
+            split, first = screen(job, opened, work)
+        if split.score == NO_SCORE and first < job.bins.n_features:
             split = search.search(job, opened, work, first, job.bins.n_features, groups)
+        work.own.state[WINNER] = UNSCREENED
         node.cut_band(job, opened, work, split, groups)
         fields[STATE] = node.judge(job, opened, fields, totals, split)
         if fields[STATE] != UNSORTED:

@@ -8,10 +8,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from gputree.kernels.cpu.count import count_part
-from gputree.kernels.cpu.describe import describe_large
+from gputree.kernels.cpu.describe import describe_large, sum_span
 from gputree.kernels.cpu.finish import finish
 from gputree.kernels.cpu.layout import Descent, LargeNodes, Subtrees
-from gputree.kernels.cpu.partition import partition_large
+from gputree.kernels.cpu.partition import branch, move_span, swap
 from gputree.kernels.cpu.search import choose_large, search_part
 from gputree.kernels.jit.cache import variant
 from gputree.kernels.jit.cpu import kernel
@@ -24,7 +24,7 @@ from gputree.kernels.table import Array
 from gputree.kernels.trees import Nodes
 from gputree.kernels.work import Work
 
-DESCRIBE, COUNT, SEARCH, CHOOSE, PARTITION, FINISH = range(6)
+SUM, DESCRIBE, COUNT, SEARCH, CHOOSE, MOVE, SWAP, BRANCH, FINISH = range(9)
 
 
 class Tasks(NamedTuple):
@@ -44,7 +44,9 @@ def _take_tasks(job: Job, work: Work, descent: Descent, tasks: Tasks) -> int:
         task = atomic_add(tasks.cursor, 1)
         if task >= tasks.count:
             break
-        if stage == DESCRIBE:
+        if stage == SUM:
+            sum_span(job, entries, large, task)
+        elif stage == DESCRIBE:
             describe_large(job, work, entries, large, task, out)
         elif stage == COUNT:
             count_part(job, work, entries, large, task)
@@ -52,8 +54,12 @@ def _take_tasks(job: Job, work: Work, descent: Descent, tasks: Tasks) -> int:
             search_part(job, work, entries, large, task)
         elif stage == CHOOSE:
             choose_large(job, work, entries, large, task)
-        elif stage == PARTITION:
-            partition_large(job, work.own, entries, large, task, out)
+        elif stage == MOVE:
+            move_span(job, work.own, entries, large, task)
+        elif stage == SWAP:
+            swap(entries, large, task)
+        elif stage == BRANCH:
+            branch(job, large, task, out)
         else:
             written = finish(job, work, descent, entries, tasks.subtrees, task, out, written)
     return written

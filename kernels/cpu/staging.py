@@ -1,7 +1,7 @@
 """Rows are *staged* a tile at a time: their places, channels and amounts, once for all features."""
 
 from gputree.kernels.columns.values import codes_at, row_start
-from gputree.kernels.cpu.layout import STAGED, Scratch
+from gputree.kernels.cpu.layout import COPIED, STAGED, Scratch
 from gputree.kernels.jit.instructions import add_pair, prefetch
 from gputree.kernels.jit.pointers import at
 from gputree.kernels.jit.portable import by_objective, on_cpu, on_cpu_call
@@ -21,10 +21,13 @@ def terms_or_pair(job: Job) -> int:
 
 
 @on_cpu
-def ask_for(job: Job, weights: Array, entry: int, feature: int) -> None:
+def ask_for(job: Job, weights: Array, entry: int, feature: int, last: int) -> None:
     """Prefetch a row of the next tile, which has time to arrive while this one is counted."""
     row = entry & ROW
-    prefetch(at(codes_at(job.bins, row_start(job.bins, row)), feature))
+    codes = codes_at(job.bins, row_start(job.bins, row))
+    prefetch(at(codes, feature))
+    if job.bins.stride != COPIED:  # or else the row is within one line of the cache
+        prefetch(at(codes, last))
     if job.targets.regression:
         prefetch(at(job.targets.values, row * job.targets.n_outputs))
     else:
