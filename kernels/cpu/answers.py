@@ -15,7 +15,7 @@ from gputree.kernels.finders.candidates import read_split
 from gputree.kernels.jit.cache import variant
 from gputree.kernels.jit.cpu import kernel
 from gputree.kernels.jit.pointers import at, atomic_add, pointers
-from gputree.kernels.jit.portable import on_cpu
+from gputree.kernels.jit.portable import on_cpu, on_cpu_whole
 from gputree.kernels.job import Job
 from gputree.kernels.node import ABOVE, BELOW, START, STOP
 from gputree.kernels.profiles import assume, profile_of
@@ -51,7 +51,7 @@ def _do_task(job: Job, work: Work, question: Question, tasks: _Tasks, task: int)
         questions.take_in(job, question, index, own, n, out)
 
 
-@on_cpu
+@on_cpu_whole
 def _take_tasks(job: Job, work: Work, question: Question, tasks: _Tasks) -> None:
     while True:
         task = atomic_add(tasks.cursor, 1)

@@ -28,6 +28,7 @@ from gputree.kernels.jit.portable import (
     for_medians,
     for_sparse,
     on_cpu,
+    on_cpu_call,
 )
 from gputree.kernels.jit.vectors import Vector, where
 from gputree.kernels.job import ROW, SMALL, Job
@@ -162,7 +163,7 @@ def _split_at(job: Job, node: Node, screen: Screen, column: int) -> Split:
     return Split(best[0], threshold if has_above else np.inf, link)
 
 
-@on_cpu
+@on_cpu_call
 @by_objective
 def screen(job: Job, node: Node, work: Work) -> tuple[Split, int]:
     """The best split in the slots before the one returned, which is 0 if they need a search."""

@@ -16,7 +16,7 @@ from gputree.kernels.cpu.search import choose_large, search_part
 from gputree.kernels.jit.cache import variant
 from gputree.kernels.jit.cpu import kernel
 from gputree.kernels.jit.pointers import atomic_add, pointers
-from gputree.kernels.jit.portable import on_cpu
+from gputree.kernels.jit.portable import on_cpu_whole
 from gputree.kernels.job import Job
 from gputree.kernels.profiles import assume
 from gputree.kernels.search import is_cancelled
@@ -37,7 +37,7 @@ class Tasks(NamedTuple):
     out: Nodes
 
 
-@on_cpu
+@on_cpu_whole
 def _take_tasks(job: Job, work: Work, descent: Descent, tasks: Tasks) -> int:
     stage, entries, large, out, written = tasks.stage, tasks.entries, tasks.large, tasks.out, 0
     while written <= tasks.subtrees.slack and not is_cancelled(work):

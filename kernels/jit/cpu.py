@@ -2,84 +2,23 @@
 
 Left to itself, Numba optimizes every callee and turns it into machine code, once more at each
 depth of calls. Here callees are only translated, and LLVM sees each kernel whole, once. That
-halves the first fit's wait, and lets constants reach the callees that are not inlined.
+cuts the first fit's wait, and lets constants reach the callees that are not inlined.
 """
 
-import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numba
 import numpy as np
 from llvmlite import ir
-from llvmlite.binding import Linkage, create_new_module_pass_manager
 from numba.core import cgutils, compiler, types
-from numba.core.codegen import JITCodeLibrary
 from numba.core.imputils import lower_builtin
-from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, infer_global
 
 from gputree.kernels.jit import portable
 from gputree.kernels.jit.cache import cache_on_disk
-
-
-class _Callee(JITCodeLibrary):
-    """One function, neither optimized nor linked. The kernel that calls it does both."""
-
-    def __init__(self, codegen: Any, name: str) -> None:
-        super().__init__(codegen, name)
-        self.callees: list[Any] = []
-
-    def add_linking_library(self, library: Any) -> None:
-        self.callees.append(library)
-
-    def _optimize_functions(self, module: Any) -> None:
-        module.data_layout = self._codegen._data_layout
-
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
-        self._finalized = True
-
-
-def _callees_first(libraries: list[Any], listed: dict[Any, None]) -> dict[Any, None]:
-    for library in libraries:
-        if library not in listed:
-            _callees_first(getattr(library, "callees", []), listed)
-            listed[library] = None
-    return listed
-
-
-class _Whole(JITCodeLibrary):
-    def finalize(self) -> None:
-        # LLVM links a function only if something already refers to it.
-        self._linking_libraries[:] = [*reversed(_callees_first(self._linking_libraries, {}))]
-        super().finalize()
-
-    def _optimize_final_module(self) -> None:
-        for function in self._final_module.functions:
-            if function.linkage == Linkage.linkonce_odr:
-                function.linkage = Linkage.internal
-        passes, builder = self._codegen._module_pass_manager()
-        # The usual passes carry constants between functions first, before inlining has shown them.
-        flatten = create_new_module_pass_manager()
-        flatten.add_always_inliner_pass()
-        flatten.add_sroa_pass()
-        flatten.add_instruction_combine_pass()
-        flatten.run(self._final_module, builder)
-        passes, builder = self._codegen._module_pass_manager()
-        passes.run(self._final_module, builder)
-
-
-@functools.cache
-def _translate(body: Any, arguments: tuple[Any, ...]) -> Any:
-    flags, context = compiler.Flags(), cpu_target.target_context
-    flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = flags.no_rewrites = True
-    flags.nrt, flags.error_model, flags.forceinline = False, "numpy", True
-    library = _Callee(context.codegen(), body.__name__)
-    typing = cpu_target.typing_context
-    return compiler.compile_extra(typing, context, body, arguments, None, flags, {}, library)
+from gputree.kernels.jit.linking import Whole
+from gputree.kernels.jit.translation import translate, translate_whole
 
 
 def _inline(context: Any, builder: Any, callee: Any, values: Sequence[Any]) -> Any:
@@ -121,7 +60,8 @@ def _outline(context: Any, builder: Any, callee: Any, values: Sequence[Any]) -> 
 
 def _declare(name: Any, body: Any, inline: bool) -> None:
     def translated(arguments: tuple[Any, ...]) -> Any:
-        return _translate(portable.body_for(name, body, "cpu", arguments), arguments)
+        how = translate_whole if body in portable.kept_whole else translate
+        return how(portable.body_for(name, body, "cpu", arguments), arguments)
 
     class Template(AbstractTemplate):
         key = name
@@ -144,7 +84,7 @@ class _Pipeline(compiler.Compiler):
     def __init__(self, typing: Any, context: Any, _: Any, *rest: Any) -> None:
         while portable.cpu_versions:
             _declare(*portable.cpu_versions.pop())
-        library = _Whole(context.codegen(), "kernel")
+        library = Whole(context.codegen(), "kernel")
         library.enable_object_caching()
         super().__init__(typing, context, library, *rest)
 

@@ -37,6 +37,9 @@ class Pointer:
 class _Record(types.NamedTuple):
     """A record of pointers and numbers."""
 
+    def __hash__(self) -> int:
+        return hash(self.name)  # Numba's would walk all its fields, at every look-up
+
 
 @register_model(_Record)
 class _PassedWhole(models.TupleModel):

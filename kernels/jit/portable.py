@@ -20,6 +20,7 @@ UNCOMPILED = bool(numba.config.DISABLE_JIT)
 # whether to inline it.
 cpu_versions: list[tuple[Any, Any, bool]] = []
 cuda_versions: list[tuple[Any, Any]] = []
+kept_whole: set[Any] = set()
 _cpu_bodies: dict[Any, Any] = {}
 _sparse_bodies: dict[tuple[Any, str], Any] = {}
 _median_bodies: dict[Any, Any] = {}
@@ -55,6 +56,12 @@ def on_cpu(function: Function) -> Function:
 def on_cpu_call(function: Function) -> Function:
     """Like `on_cpu`, for a function too large to copy into each of its callers."""
     return for_cpu(function, inline=False)(function)
+
+
+def on_cpu_whole(function: Function) -> Function:
+    """Like `on_cpu`, for all the work of a kernel that has variants. It is translated only once."""
+    kept_whole.add(function)
+    return on_cpu(function)
 
 
 def on_cuda(function: Function) -> Function:
