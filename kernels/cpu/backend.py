@@ -15,6 +15,7 @@ from gputree.kernels.columns.sparse import SparseRaw
 from gputree.kernels.cpu import (
     frontier,
     predict,
+    predict_shallow,
     quantiles,
     quantize,
     raw,
@@ -185,7 +186,15 @@ class CpuBackend:
                 trees, source, rows.start, rows.stop, skip, sums, leaves, own.block, own.tile
             )
 
-        self.each(walk, ranges, work)
+        def walk_shallow(rows: range) -> None:
+            if not hasattr(own, "room"):
+                own.room = predict_shallow.room_for(len(ranges[0]), width, dtype)
+            ends = rows.start, rows.stop
+            predict_shallow.predict(trees, depths, source, *ends, sums, leaves, own.room)
+
+        block = len(ranges[0]), width
+        depths = None if len(skip) else predict_shallow.depths_if_it_pays(trees, *block)
+        self.each(walk if depths is None else walk_shallow, ranges, work)
 
     def predict(self, trees: Trees, source: raw.Raw, skip: Array | None, sums: Array) -> None:
         self._walk(trees, source, _NO_SKIP if skip is None else skip, sums, _NO_LEAVES)

@@ -55,10 +55,11 @@ class Threads:
     def _results(self, function: Callable[[int], Any], count: int, work: float) -> list[Any]:
         if count == 1 and work < LONG_WORK:
             return [function(0)]
+        # Before any task: Ctrl-C during a start leaves a thread that `running` does not wait for.
+        for _ in range(len(self._workers), min(count, self._limit)):
+            self._start_worker()
         futures = [Future[Any]() for _ in range(count)]
         for number, future in enumerate(futures):
-            if len(self._workers) <= number < self._limit:
-                self._start_worker()
             if self._workers:
                 self._tasks.put((function, number, future))
             else:
