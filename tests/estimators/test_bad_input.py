@@ -8,7 +8,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils._param_validation import InvalidParameterError
 
 import gputree as gt
-from gputree.estimators import base
+from gputree.estimators import memory
 
 X = np.arange(12.0).reshape(6, 2)
 y = np.array([0, 0, 0, 1, 1, 1])
@@ -22,7 +22,7 @@ def huge(*shape):
 def model(request, monkeypatch):
     """A fitted model that cannot grow again, and must still predict when the test ends."""
     model = request.param().fit(X, y)
-    monkeypatch.setattr(base, "grow_forest", lambda *_: pytest.fail("growth began"))
+    monkeypatch.setattr(memory, "grow_forest", lambda *_: pytest.fail("growth began"))
     yield model
     model.set_params(backend="auto", n_jobs=None, memory_budget=None)
     assert_array_equal(model.predict(X), y)
@@ -184,7 +184,7 @@ def test_a_fit_that_stops_midway_changes_nothing(model, monkeypatch, failure):
         raise failure
 
     before = dict(vars(model))
-    monkeypatch.setattr(base, "grow_forest", stop)
+    monkeypatch.setattr(memory, "grow_forest", stop)
     with pytest.raises(failure):
         model.fit({"other": [1, 2, 3]}, [*"abc"])
     assert vars(model).keys() == before.keys()

@@ -22,6 +22,11 @@ def make(name, **options):
     return model.set_params(n_estimators=6) if hasattr(model, "n_estimators") else model
 
 
+def exportable(model):
+    """A quantile forest refuses to be exported, and its trees go as its mean forest."""
+    return model.mean_forest() if "Quantile" in type(model).__name__ else model
+
+
 def examples(name, outputs=1, dtype=np.float32):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(300, 4)).astype(dtype)
@@ -74,10 +79,11 @@ def check_onnx(model, X, feed=None):
 @pytest.mark.parametrize("name", NAMES)
 def test_sklearn_twin_predicts_the_same(name, outputs):
     X, y = examples(name, outputs)
-    model = make(name).fit(X, y)
+    model = exportable(make(name).fit(X, y))
     with warnings.catch_warnings(action="error"):
         twin = pickle.loads(pickle.dumps(model.to_sklearn()))
-    assert type(twin).__module__.startswith("sklearn.") and type(twin).__name__ == name
+    assert type(twin).__module__.startswith("sklearn.")
+    assert type(twin).__name__ == name.replace("Quantile", "")
     check_sklearn(model, twin, hard_rows(model, X))
     assert_allclose(twin.feature_importances_, model.feature_importances_)
     assert clone(twin).fit(X, y).n_outputs_ == outputs
@@ -169,7 +175,7 @@ def test_treelite_predicts_the_same(name):
 def test_onnx_predicts_the_same(name, outputs, dtype):
     X, y = examples(name, outputs, dtype)
     X[:9, 2], X[9:20, 2] = np.inf, -np.inf
-    model = make(name).fit(X, y)
+    model = exportable(make(name).fit(X, y))
     check_onnx(model, hard_rows(model, X))
 
 

@@ -46,7 +46,7 @@ def test_the_mean_of_huge_targets_stays_finite(backend):
 
 
 def peak_bytes(model, X, y):
-    model.fit(X[:40, :2], y[:40])  # compiling is not counted
+    model.fit(X, y)  # compiling is not counted, and a wide table has kernels of its own
     tracemalloc.start()
     model.fit(X, y)
     peak = tracemalloc.get_traced_memory()[1]

@@ -23,7 +23,7 @@ def leave(monkeypatch):
 def test_a_forest_is_refused_after_its_first_trees(leave, monkeypatch):
     X, y = table("squared_error", 200, outputs=100)
     grown, grow = [], builder._grow_batch
-    monkeypatch.setattr(builder, "_grow_batch", lambda *a: grown.extend(a[4]) or grow(*a))
+    monkeypatch.setattr(builder, "_grow_batch", lambda *a: grown.extend(a[3]) or grow(*a))
     leave(10_000_000)
     with pytest.raises(MemoryError, match=f"100 trees of about .*{SIZES}"):
         estimator("squared_error", "RandomForest", backend="numpy").fit(X, y)

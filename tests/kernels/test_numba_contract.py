@@ -134,5 +134,6 @@ def test_every_private_name_is_listed_here():
     for path in JIT.glob("*.py"):
         source = path.read_text()
         ours = set(re.findall(r"self\.(_\w+)(?:, self\._\w+)? = (?!True)|def (_\w+)", source))
-        ours = {name for pair in ours for name in pair} | {"_stamp", "_make"}
+        ours = {name for pair in ours for name in pair} | {"_stamp"}
+        ours |= {"_make", "_fields"}  # Python's own, of named tuples
         assert set(re.findall(r"\.(_[a-z]\w*)", source)) - ours <= listed, path.name

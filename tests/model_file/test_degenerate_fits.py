@@ -105,10 +105,15 @@ def degenerate_fit(seed):
     return model[1] if rng.random() < 0.2 else model, X
 
 
+def beside_the_trees(model):
+    targets = model._fitted.leaf_targets
+    return model._fitted._replace(leaf_targets=targets and vars(targets))[2:]
+
+
 def assert_same(loaded, model, X):
     assert type(loaded) is type(model)
     assert_same_arrays(loaded, model)
-    assert_equal(loaded._fitted[2:], model._fitted[2:])
+    assert_equal(beside_the_trees(loaded), beside_the_trees(model))
     assert loaded._schema.matches(model._schema)
     assert repr(loaded._schema.typed) == repr(model._schema.typed)
     assert_equal(loaded._values(X), model._values(X))
