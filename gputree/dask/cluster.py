@@ -53,6 +53,21 @@ def wait_for(
     finished: Callable[[int], None] = lambda _: None,
 ) -> None:
     """Tell of each future that ends, by its position, and raise the first error among them."""
+    try:
+        _watch(client, futures, finished)
+    except BaseException:
+        # The client keeps a task's error while its future lives, and the error's traceback keeps
+        # that future and every other of the fit. This also drops the tasks that have not run.
+        for future in futures:
+            future.release()
+        raise
+
+
+def _watch(
+    client: distributed.Client,
+    futures: Sequence[distributed.Future],
+    finished: Callable[[int], None],
+) -> None:
     waiting, last_ran = {future: k for k, future in enumerate(futures)}, time.monotonic()
     ended = distributed.as_completed(futures, loop=client.loop)
     while waiting:
