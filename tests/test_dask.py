@@ -130,6 +130,8 @@ def test_any_partitioning_gives_the_local_model(
     forest = {"n_estimators": 2, "oob_score": True} if family == "RandomForest" else {}
     model = estimator(criterion, family, **forest)
     lazy = partitioned(X, cuts), partitioned(y, other_cuts), w
+    # By shards here first, or every worker would compile the same kernels at once.
+    clone(model).set_params(**SHARDED).fit(X, y, w)
     idle = sorted(client.nthreads())[n_workers:]
     for worker in idle:
         client.run(set_status, "paused", workers=[worker])
@@ -284,14 +286,19 @@ def test_train_with_a_scheduler(client, frame, tmp_path, monkeypatch):
 def interrupted(client, budget, strike):
     """Whether a fit gives the local model if `strike` is called once its first trees are grown."""
     X, y = make_table(4000, 6)
-    model, struck = gt.RandomForestClassifier(40, random_state=0, max_depth=6, oob_score=True), []
+    n_trees, struck = 6 if budget else 40, []
+    model = gt.RandomForestClassifier(n_trees, random_state=0, max_depth=6, oob_score=True)
 
     def once(_):
         if not struck:
             struck.append(strike())
 
     lazy = da.from_array(X, (1000, -1)), da.from_array(y, 1000)
-    shared = fit(clone(model).set_params(memory_budget=budget), *lazy, client=client, progress=once)
+    shared = clone(model).set_params(memory_budget=budget)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("gputree.dask.pool._MOST_TREES", 3)  # so that half are still to grow
+        clone(shared).fit(X, y)  # or every worker would compile the same kernels at once
+        fit(shared, *lazy, client=client, progress=once)
     assert struck
     assert_same_model(shared, model.fit(X, y))
 
@@ -300,6 +307,7 @@ def fullest_worker(client):
     return max(client.has_what().items(), key=lambda item: len(item[1]))[0]
 
 
+@pytest.mark.filterwarnings("ignore:Some inputs do not have OOB")
 @pytest.mark.parametrize("budget", [None, 100_000], ids=["shares", "shards"])
 def test_a_worker_that_is_paused_during_the_fit(client, budget):
     try:
@@ -336,6 +344,7 @@ def kill_fullest_worker(client):
     os.kill(client.run(os.getpid, workers=[victim])[victim], signal.SIGKILL)
 
 
+@pytest.mark.filterwarnings("ignore:Some inputs do not have OOB")
 @pytest.mark.parametrize("budget", [None, 100_000], ids=["shares", "shards"])
 def test_a_worker_that_is_killed_during_the_fit(client, budget):
     interrupted(client, budget, lambda: kill_fullest_worker(client))
@@ -346,10 +355,11 @@ def test_a_partition_that_comes_out_differently_is_an_error(client, monkeypatch)
     X = da.from_delayed(unseeded(), (500, 2), float)
     shards = Partitions.shards
 
-    def then_lost(*arguments):
-        kept = shards(*arguments)
-        holder = client.who_has(kept)[kept[0].key]
-        for pid in client.run(os.getpid, workers=list(holder)).values():
+    def then_lost(partitions, *arguments):
+        kept = shards(partitions, *arguments)
+        # From a copy of the partition on another worker, the shard would come out the same.
+        holders = client.who_has([*kept, *partitions._columns[0].blocks]).values()
+        for pid in client.run(os.getpid, workers=list(set().union(*holders))).values():
             os.kill(pid, signal.SIGKILL)
         return kept
 
