@@ -1,5 +1,6 @@
 """The `backend` and `emulator` fixtures, and the rules for skipping CUDA tests."""
 
+import gc
 import os
 
 import pytest
@@ -49,6 +50,12 @@ def pytest_runtest_makereport(item):
         if NEEDS_EMULATOR not in reason:
             report.outcome, report.longrepr = "failed", f"CUDA tests are required. {reason}"
     return report
+
+
+def pytest_runtest_logfinish():
+    """Compilers leave millions of objects behind, which each later collection would walk again."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(params=["numpy", pytest.param("cuda", marks=pytest.mark.cuda)])

@@ -213,6 +213,7 @@ def test_control_characters_from_a_file_do_not_reach_the_terminal(houses, gputre
     assert r"\x1b[2J[/b]" in out
 
 
+@pytest.mark.xdist_group("cuda")  # it times the GPU too, whose kernels that process has
 @pytest.mark.parametrize("table", ["--rows 200 --features 3", "houses.csv -t band --drop id"])
 def test_bench_scores_each_library(houses, gputree, table):
     lines = gputree(f"bench {table} --trees 2 --max-depth 2").out.splitlines()
