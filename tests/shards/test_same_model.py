@@ -130,6 +130,14 @@ def test_bins_from_a_sample_that_missed_rare_values(kind):
     assert_same_by_shards(model, "numpy", 6_000_000, X, y, weights(kind, len(y)))
 
 
+@pytest.mark.parametrize("weightless", [slice(600), slice(600, None)], ids=["first", "last"])
+def test_shards_whose_weights_are_all_zero(weightless):
+    (X, y), w = table("gini", 1200), weights("fractional", 1200)
+    w[weightless] = 0
+    model = estimator("gini", "RandomForest", n_estimators=2, max_depth=3, oob_score=True)
+    assert_same_by_shards(model, "numpy", 10_000, X, y, w)
+
+
 def test_more_columns_than_are_binned_at_once():
     X, y = table("gini", 700, 1100, classes=2)
     model = estimator("gini", max_features=3, max_depth=6)
