@@ -114,11 +114,11 @@ class Partitions:
         self.n_rows = int(self._starts[-1])
         check_table_shape((self.n_rows, self.n_features))
         # Local ones are checked and converted as they are beside any other table in batches.
-        local = (None if name in blocks else given[name] for name in ("y", "sample_weight"))
-        stand_in = np.broadcast_to(0.0, (self.n_rows, 1))
+        y, sample_weight = (None if has_partitions(v) else v for v in (y, sample_weight))
+        local = slice_batches(np.broadcast_to(0.0, (self.n_rows, 1)), y, sample_weight, 0).whole()
         self._columns = [
             self._checked(name, columns.get(name) or self._cut(value))
-            for name, value in zip(given, slice_batches(stand_in, *local, 0).whole(), strict=True)
+            for name, value in zip(given, local, strict=True)
         ]
 
     def _shapes(self, blocks: list[Handle]) -> list[tuple[int, ...]]:
