@@ -33,7 +33,8 @@ def _estimator(module, job, data, **parameters):
 
 
 def _features_per_node(job):
-    return math.isqrt(job.features) if job.classes and job.kind != "tree" else job.features
+    draws_few = job.classes and job.kind != "tree" and ("max_features", None) not in job.options
+    return math.isqrt(job.features) if draws_few else job.features
 
 
 def _labels(job, scores):
@@ -158,11 +159,11 @@ FITS = {
 
 def cpu_peers(job):
     """The peers that can do a job, each with whether it is a contender to be the fastest."""
-    one_tree, one_output = job.kind == "tree", (job.classes or 0) <= 2
+    one_output = (job.classes or 0) <= 2
     peers = {"intelex": True, "scikit-learn": False, "ydf": False}
     # The boosters keep a histogram for every open leaf, which full depth makes too many.
     if job.depth:
-        peers["xgboost"] = one_tree and one_output
+        peers["xgboost"] = one_output
     if job.depth and one_output:  # for more classes, LightGBM grows a tree each
-        peers["lightgbm"] = one_tree
+        peers["lightgbm"] = True
     return peers

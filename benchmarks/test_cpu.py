@@ -1,5 +1,6 @@
 """The CPU backend beside its peers: same threads, warm, from float32 arrays."""
 
+import pandas as pd
 import pytest
 
 from benchmarks.cases import cases
@@ -56,6 +57,28 @@ def test_real_table(time_fit, scale, table_path, job, library):
     time_fit(job, library, data, f"{table_path.stem}: {job}", target="2x")
 
 
+# Other questions of the real tables: the column to predict, and the features.
+RECAST = {
+    "flights": ("target", lambda frame: frame.columns[:9]),
+    "adult": ("workclass", lambda frame: frame.columns.drop("workclass")),
+}
+
+
+@pytest.mark.parametrize("name", RECAST)
+@pytest.mark.parametrize("library", ["gputree", "intelex"])
+def test_recast_table(time_fit, pytestconfig, scale, tmp_path, name, library):
+    folder, (target, features) = pytestconfig.option.tables, RECAST[name]
+    if not (folder and (folder / f"{name}.parquet").exists()):
+        pytest.skip(f"--tables has no {name}")
+    frame = pd.read_parquet(folder / f"{name}.parquet").dropna(subset=target)
+    frame[[*features(frame), target]].to_parquet(tmp_path / name)
+    data, classes = real_table(tmp_path / name, most_rows=80_000)
+    job = Job("forest", *data.X.shape, classes, trees=100).scaled(scale)
+    time_fit(
+        job, library, data.coded(fill_gaps=True).head(job.rows), f"{name}: {job}", target="2.5x"
+    )
+
+
 SHALLOW = Job("forest", 20_000, 28, depth=12, trees=100)
 DEEP = SHALLOW._replace(depth=None)
 PREDICTORS = {**BESIDE_SKLEARN, "intelex": True, "ydf": True, "xgboost": True}
@@ -64,7 +87,7 @@ PREDICTORS = {**BESIDE_SKLEARN, "intelex": True, "ydf": True, "xgboost": True}
 @pytest.mark.parametrize(
     ("job", "library", "rows", "target"),
     [
-        *cases("depth12", SHALLOW, PREDICTORS | {"lightgbm": False}, 100_000, "2x"),
+        *cases("depth12", SHALLOW, PREDICTORS | {"lightgbm": False}, 100_000, "3x"),
         *cases("full_depth", DEEP, PREDICTORS | {"xgboost": False}, 100_000, "2x"),
         *cases("one_row", DEEP, BESIDE_SKLEARN, 1, "20x"),
     ],
@@ -93,4 +116,11 @@ def test_new_process(measure, library):
 def test_first_fit_gputree(measure, tmp_path):
     script = IRIS.format(module="gputree")
     name = "the same just after installing, with compilation"
-    measure(lambda: run_script(script, tmp_path), name, target="20 s", repeat_seconds=0)
+    measure(lambda: run_script(script, tmp_path), name, target="10 s more", repeat_seconds=0)
+
+
+def test_a_further_kind_gputree(measure, tmp_path):
+    script = IRIS.format(module="gputree")
+    run_script(script, tmp_path)
+    script, name = script.replace("Classifier", "Regressor"), "then the same with a regressor"
+    measure(lambda: run_script(script, tmp_path), name, target="5 s more", repeat_seconds=0)

@@ -3,6 +3,7 @@
 from gputree.kernels import node, scaling
 from gputree.kernels.cpu import medians
 from gputree.kernels.cpu.layout import LargeNodes
+from gputree.kernels.cpu.staging import CACHED_ROWS, ask_for_targets
 from gputree.kernels.jit.pointers import at
 from gputree.kernels.jit.portable import on_cpu
 from gputree.kernels.job import Job
@@ -12,6 +13,7 @@ from gputree.kernels.table import Array
 from gputree.kernels.trees import Nodes
 from gputree.kernels.work import Work
 
+_SUMMED = 64  # rows between prefetches
 _PROBED = 32  # rows that are measured first
 
 
@@ -43,7 +45,15 @@ def add_up(job: Job, entries: Array, fields: Array, totals: Totals) -> None:
     for i in range(sums.sums_size(job)):
         totals.sums[i] = 0
     own, n = at(entries, fields[START]), fields[STOP] - fields[START]
-    sums.add_up(job, own, n, node.weights_of(job, fields), totals.scalings, totals.sums)
+    weights, is_far = node.weights_of(job, fields), n > CACHED_ROWS and job.channels.long
+    first, step = 0, _SUMMED if is_far else n
+    while first < n:
+        for i in range(first + 2 * step, min(first + 3 * step, n)):
+            ask_for_targets(job, weights, own[i])
+        sums.add_up(
+            job, at(own, first), min(step, n - first), weights, totals.scalings, totals.sums
+        )
+        first += step
 
 
 @on_cpu
@@ -75,6 +85,16 @@ def describe_large(
 
 
 @on_cpu
-def sum_span(job: Job, entries: Array, large: LargeNodes, index: int) -> None:
+def measure_span(job: Job, entries: Array, large: LargeNodes, index: int) -> None:
     fields, totals = at(large.nodes, index * NODE_FIELDS), node.totals_of(job, large.totals, index)
+    own, n = at(entries, fields[START]), fields[STOP] - fields[START]
+    scaling.measure(job, own, n, node.weights_of(job, fields), totals.extremes)
+
+
+@on_cpu
+def sum_span(job: Job, entries: Array, large: LargeNodes, index: int) -> None:
+    """In the scaling that it inherits, or else in that of its node's extremes."""
+    fields, totals = at(large.nodes, index * NODE_FIELDS), node.totals_of(job, large.totals, index)
+    if not large.inherits:
+        scaling.choose_scaling(job, totals.extremes, totals.scalings)
     add_up(job, entries, fields, totals)

@@ -17,6 +17,7 @@ from gputree.kernels.cpu.count import stores_histograms
 from gputree.kernels.finders.candidates import NO_SCORE, SPLIT_FIELDS, Splits
 from gputree.kernels.job import CELLS
 from gputree.kernels.node import ABOVE, BELOW, NODE_FIELDS, OPEN, SPLIT, START, STATE, STOP, Totals
+from gputree.kernels.scaling import LOWEST
 from gputree.kernels.trees import empty_nodes
 
 STORED_BYTES = 16 << 20  # of a level's histograms; the search counts any others as it goes
@@ -33,7 +34,7 @@ class Parent(NamedTuple):
 
 
 def _of_spans(totals: Totals, cut: spans.Spans) -> Totals:
-    return totals._replace(scalings=totals.scalings[cut.owners], sums=totals.sums[cut.owners])
+    return Totals(*(array[cut.owners] for array in totals[:3]), totals.tree_weights)
 
 
 class CpuFrontier:
@@ -67,22 +68,24 @@ class CpuFrontier:
         wanted = -(-self._batch.threads.count(total) * int(visits.max()) // total)
         return max(1, min(wanted, self._batch.job.rules.max_features))
 
-    def _inherit(self, totals: Totals, cut: spans.Spans) -> None:
-        """Sum the spans in their parents' scalings, which `describe` will mostly keep."""
-        scalings = (
-            [self._parents[place >> 1].scaling for place in self._places] if self._parents else 1.0
-        )
-        totals.scalings[:] = scalings
-        own = _of_spans(totals, cut)
-        self._run(stages.SUM, self._sizes.sum() * _HALF_ROW, nodes=cut.nodes, totals=own)
-        totals.sums[:] = cut.merge(np.add, own.sums)
+    def _sum_spans(self, totals: Totals, cut: spans.Spans) -> None:
+        """Leave totals for `describe` to inherit: in a parent's scaling, or a root's own."""
+        own, visits = _of_spans(totals, cut), self._sizes.sum() * _HALF_ROW
+        if self._parents:
+            own.scalings[:] = [self._parents[p >> 1].scaling for p in self._places[cut.owners]]
+        elif self._batch.job.channels.long:
+            own.extremes[:] = LOWEST
+            self._run(stages.MEASURE, visits, nodes=cut.nodes, totals=own)
+            own.extremes[:] = cut.merge(np.maximum, own.extremes)[cut.owners]
+        self._run(stages.SUM, visits, nodes=cut.nodes, totals=own, inherits=bool(self._parents))
+        totals.scalings[:], totals.sums[:] = own.scalings[cut.firsts], cut.merge(np.add, own.sums)
 
     def describe(self) -> Totals:
         job, visits = self._batch.job, self._sizes * _HALF_ROW
         totals = self._totals = scratch.empty_totals(job, len(self), self._batch.tree_weights)
-        cut = self._spans(visits, bool(self._parents) or not job.channels.long)
+        cut = self._spans(visits)
         if inherits := len(cut.nodes) > len(self):
-            self._inherit(totals, cut)
+            self._sum_spans(totals, cut)
         self._run(
             stages.DESCRIBE, 0 if inherits else visits.sum(), totals=totals, inherits=inherits
         )

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from gputree.kernels.cpu.count import count_part
-from gputree.kernels.cpu.describe import describe_large, sum_span
+from gputree.kernels.cpu.describe import describe_large, measure_span, sum_span
 from gputree.kernels.cpu.finish import finish
 from gputree.kernels.cpu.layout import Descent, LargeNodes, Subtrees
 from gputree.kernels.cpu.partition import branch, move_span, swap
@@ -24,7 +24,7 @@ from gputree.kernels.table import Array
 from gputree.kernels.trees import Nodes
 from gputree.kernels.work import Work
 
-SUM, DESCRIBE, COUNT, SEARCH, CHOOSE, MOVE, SWAP, BRANCH, FINISH = range(9)
+MEASURE, SUM, DESCRIBE, COUNT, SEARCH, CHOOSE, MOVE, SWAP, BRANCH, FINISH = range(10)
 
 
 class Tasks(NamedTuple):
@@ -44,7 +44,9 @@ def _take_tasks(job: Job, work: Work, descent: Descent, tasks: Tasks) -> int:
         task = atomic_add(tasks.cursor, 1)
         if task >= tasks.count:
             break
-        if stage == SUM:
+        if stage == MEASURE:
+            measure_span(job, entries, large, task)
+        elif stage == SUM:
             sum_span(job, entries, large, task)
         elif stage == DESCRIBE:
             describe_large(job, work, entries, large, task, out)

@@ -21,19 +21,24 @@ def terms_or_pair(job: Job) -> int:
 
 
 @on_cpu
-def ask_for(job: Job, weights: Array, entry: int, feature: int, last: int) -> None:
-    """Prefetch a row of the next tile, which has time to arrive while this one is counted."""
+def ask_for_targets(job: Job, weights: Array, entry: int) -> None:
     row = entry & ROW
-    codes = codes_at(job.bins, row_start(job.bins, row))
-    prefetch(at(codes, feature))
-    if job.bins.stride != COPIED:  # or else the row is within one line of the cache
-        prefetch(at(codes, last))
     if job.targets.regression:
         prefetch(at(job.targets.values, row * job.targets.n_outputs))
     else:
         prefetch(at(job.targets.labels, row * job.targets.n_outputs))
     if job.weights.fractional:
         prefetch(at(weights, row))
+
+
+@on_cpu
+def ask_for(job: Job, weights: Array, entry: int, feature: int, last: int) -> None:
+    """Prefetch a row of the next tile, which has time to arrive while this one is counted."""
+    codes = codes_at(job.bins, row_start(job.bins, entry & ROW))
+    prefetch(at(codes, feature))
+    if job.bins.stride != COPIED:  # or else the row is within one line of the cache
+        prefetch(at(codes, last))
+    ask_for_targets(job, weights, entry)
 
 
 @on_cpu_call

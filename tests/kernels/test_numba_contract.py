@@ -17,31 +17,37 @@ LIBRARY = "numba.core.codegen:JITCodeLibrary"
 
 # The file that uses it, the part, and its parameters if it is called or overridden.
 CPU = [
-    ("cpu.py", LIBRARY, "codegen name"),
-    ("cpu.py", f"{LIBRARY}._optimize_functions", "self ll_module"),
-    ("cpu.py", f"{LIBRARY}._optimize_final_module", "self"),
-    ("cpu.py", f"{LIBRARY}._finalize_final_module", "self"),
-    ("cpu.py", f"{LIBRARY}.add_linking_library", "self library"),
-    ("cpu.py", f"{LIBRARY}.finalize", "self"),
-    ("cpu.py", f"{LIBRARY}.enable_object_caching", "self"),
-    ("cpu.py", "numba.core.codegen:JITCPUCodegen._module_pass_manager", "self kwargs"),
+    ("linking.py", LIBRARY, "codegen name"),
+    ("linking.py", f"{LIBRARY}._optimize_functions", "self ll_module"),
+    ("linking.py", f"{LIBRARY}._optimize_final_module", "self"),
+    ("linking.py", f"{LIBRARY}._get_module_for_linking", "self"),
+    ("linking.py", f"{LIBRARY}.add_llvm_module", "self ll_module"),
+    ("linking.py", f"{LIBRARY}.add_linking_library", "self library"),
+    ("linking.py", f"{LIBRARY}.finalize", "self"),
+    ("linking.py", f"{LIBRARY}.enable_object_caching", "self"),
+    ("linking.py", "numba.core.codegen:JITCPUCodegen._module_pass_manager", "self kwargs"),
     ("cpu.py", "numba.core.compiler:Compiler", "typingctx targetctx library args"),
     ("cpu.py", "numba.core.compiler:Compiler.compile_extra", "self func"),
     (
-        "cpu.py",
-        "numba.core.compiler:compile_extra",
-        "typingctx targetctx func args return_type flags locals library",
+        "translation.py",
+        "numba.core.compiler:CompilerBase",
+        "typingctx targetctx library args return_type flags locals",
     ),
+    ("translation.py", "numba.core.lowering:Lower._find_singly_assigned_variable", "self"),
+    ("translation.py", "numba.core.typed_passes:NativeLowering.lowering_class", None),
+    ("translation.py", "numba.core.analysis:compute_use_defs", "blocks"),
+    ("translation.py", "numba.core.analysis:must_use_alloca", "blocks"),
+    ("translation.py", "numba.core.codegen:JITCPUCodegen.magic_tuple", "self"),
     *(
-        ("cpu.py", f"numba.core.compiler:Flags.{flag}", None)
+        ("translation.py", f"numba.core.compiler:Flags.{flag}", None)
         for flag in (
-            *("no_compile", "no_cpython_wrapper", "no_cfunc_wrapper", "no_rewrites"),
+            *("no_compile", "no_cpython_wrapper", "no_cfunc_wrapper"),
             *("nrt", "error_model", "forceinline"),
         )
     ),
     ("cpu.py", "numba.core.cpu:CPUTargetOptions._nrt", None),
     ("cpu.py", "numba.core.registry:cpu_target.target_context.add_linking_libs", "libs"),
-    ("cpu.py", "numba.core.registry:cpu_target.typing_context", None),
+    ("translation.py", "numba.core.registry:cpu_target.typing_context", None),
     (
         "cpu.py",
         "numba.core.base:BaseContext.call_internal_no_propagate",
@@ -67,7 +73,9 @@ CPU = [
     ("instructions.py", "numba.core.cgutils:voidptr_t", None),
     ("instructions.py", "numba.core.cgutils:true_bit", None),
 ]
-# The emulator replaces some of these, so they are looked for in the source.
+# Set while Numba works, so they are looked for in the source.
+LOWERING = ["self._singly_assigned_vars = ", "self._blk_local_varmap[name] = value"]
+# The emulator replaces some of these, so they are too.
 CUDA = [
     ("numba.cuda.cudadrv.driver", r"def _to_core_stream\(stream\)"),
     ("numba.cuda.dispatcher", r"def launch\(self, args, griddim, blockdim, stream\b.*, sharedmem"),
@@ -116,10 +124,16 @@ def test_numbas_objects(owner, path):
     codegen = cpu_target.target_context.codegen()
     dispatcher = numba.njit(advice, cache=True)
     found = {"library": codegen.create_library(""), "codegen": codegen, "dispatcher": dispatcher}
-    found, file = found[owner], "cache.py" if owner == "dispatcher" else "cpu.py"
+    found, file = found[owner], "cache.py" if owner == "dispatcher" else "linking.py"
     for name in path.split("."):
         assert hasattr(found, name), advice(f"a {owner}'s {path}", file)
         found = getattr(found, name)
+
+
+@pytest.mark.parametrize("line", LOWERING)
+def test_numbas_lowering(line):
+    source = inspect.getsource(pkgutil.resolve_name("numba.core.lowering:Lower"))
+    assert line in source, advice(line, "translation.py")
 
 
 @pytest.mark.cuda
