@@ -83,7 +83,7 @@ def room_for(n_rows: int, width: int, dtype: np.dtype) -> Room:
 def _key_at(room: Room, place: int) -> int:
     """Of the float that is there."""
     bits = np.int64(room.keys[place])
-    return bits ^ (-((bits >> room.sign) & 1) | 1 << room.sign)
+    return bits ^ (-((bits >> room.sign) & 1) | np.int64(-1) << room.sign)
 
 
 @on_cpu

@@ -43,7 +43,8 @@ def screen_for(job: Job) -> Screen:
     n_features, n_slots = job.bins.n_features, job.rules.max_features
     by_feature = n_features <= 2 * n_slots
     width = -(-(n_features if by_feature else n_slots) // vectors.SIZE) * vectors.SIZE
-    width *= width <= _MOST_COLUMNS and not (job.bins.any_skipped or is_sparse(job.bins))
+    pays = job.rules.random or (by_feature and n_slots > 1)  # best splits cost the rows squared
+    width *= pays and width <= _MOST_COLUMNS and not (job.bins.any_skipped or is_sparse(job.bins))
     return Screen(
         width=width,
         by_feature=by_feature,
@@ -90,9 +91,9 @@ def _read_amounts(job: Job, node: Node, work: Work) -> None:
 @on_cpu
 def _with_row(job: Job, screen: Screen, sums: Sums, i: int, adds: Vector) -> Sums:
     return (
-        where(adds, sums[0] + screen.items[_AMOUNTS + i], sums[0]),
-        where(adds, sums[1] + screen.items[_WEIGHTS + i], sums[1]),
-        where(adds, sums[2] + 1, sums[2]) if job.rules.min_leaf > 1 else sums[2],
+        sums[0] + where(adds, screen.items[_AMOUNTS + i], 0),
+        sums[1] + where(adds, screen.items[_WEIGHTS + i], 0),
+        sums[2] + where(adds, 1, 0) if job.rules.min_leaf > 1 else sums[2],
     )
 
 

@@ -133,8 +133,20 @@ def store(pointer: Any, vector: Vector) -> None:
     pointer.span(0, SIZE)[:] = vector
 
 
+def _real_by_halves(builder: Any, whole: Any) -> Any:
+    """Each half becomes the last bits of a float. Only the final sum rounds, as a cast would."""
+    integers, floats = _machine_type(types.int64), _machine_type(types.float64)
+    low = builder.or_(builder.and_(whole, integers(0xFFFFFFFF)), integers(0x433 << 52))
+    high = builder.xor(builder.lshr(whole, integers(32)), integers(0x453 << 52 | 1 << 31))
+    high = builder.fsub(builder.bitcast(high, floats), floats(2.0**84 + 2.0**63 + 2.0**52))
+    return builder.fadd(high, builder.bitcast(low, floats))
+
+
 def _real(_: Any, vector: Any) -> Any:
-    def build(_: Any, builder: Any, __: Any, args: Any) -> Any:
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        features = context.codegen().magic_tuple()[2]
+        if "+avx2" in features and "+avx512dq" not in features:  # it would cast one at a time
+            return _real_by_halves(builder, args[0])
         return builder.sitofp(args[0], _machine_type(types.float64))
 
     return _Vector(types.float64)(_Vector(types.int64)), build
