@@ -34,7 +34,7 @@ class Parent(NamedTuple):
 
 
 def _of_spans(totals: Totals, cut: spans.Spans) -> Totals:
-    return Totals(*(array[cut.owners] for array in totals[:3]), totals.tree_weights)
+    return Totals._make([*(array[cut.owners] for array in totals[:3]), totals.tree_weights])
 
 
 class CpuFrontier:

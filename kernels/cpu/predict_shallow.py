@@ -73,10 +73,20 @@ def depths_if_it_pays(trees: Trees, n_rows: int, width: int) -> np.ndarray | Non
 
 def room_for(n_rows: int, width: int, dtype: np.dtype) -> Room:
     values = np.empty(1 + 2 * (n_rows + TILE) * width, dtype)
-    keys, sign = values.view(f"u{dtype.itemsize}"), 8 * dtype.itemsize - 1
-    own = np.empty(TILE, np.uint32), np.empty(2 << _TOP, np.int64)
-    thresholds, numbers = np.empty(_RUN_NODES, keys.dtype), np.empty((4, _RUN_NODES), np.uint32)
-    return Room(values, keys, sign, *own, thresholds, *numbers, np.empty((_RUN_NODES, _NARROW)))
+    keys = values.view(f"u{dtype.itemsize}")
+    return Room(
+        values=values,
+        keys=keys,
+        sign=8 * dtype.itemsize - 1,
+        walking=np.empty(TILE, np.uint32),
+        top=np.empty(2 << _TOP, np.int64),
+        thresholds=np.empty(_RUN_NODES, keys.dtype),
+        places=np.empty(_RUN_NODES, np.uint32),
+        children=np.empty(_RUN_NODES, np.uint32),
+        origins=np.empty(_RUN_NODES, np.uint32),
+        numbers=np.empty(_RUN_NODES, np.uint32),
+        answers=np.empty((_RUN_NODES, _NARROW)),
+    )
 
 
 @on_cpu
