@@ -350,6 +350,20 @@ def test_a_worker_that_is_killed_during_the_fit(client, budget):
     interrupted(client, budget, lambda: kill_fullest_worker(client))
 
 
+def test_a_partition_that_is_shuffled_anew_before_it_is_read_is_an_error(client, monkeypatch):
+    """A new block takes its place here, as it would after its worker's death."""
+    X, measured = np.arange(1000.0).reshape(-1, 2), Partitions._measured
+
+    def then_changed(partitions, blocks):
+        found = measured(partitions, blocks)
+        blocks[0] = partitions.pool.share(X[::-1])
+        return found
+
+    monkeypatch.setattr(Partitions, "_measured", then_changed)
+    with pytest.raises(RuntimeError, match="came out differently"):
+        fit(gt.DecisionTreeRegressor(), da.from_array(X), X[:, 0], client=client)
+
+
 def test_a_partition_that_comes_out_differently_is_an_error(client, monkeypatch):
     unseeded = dask.delayed(lambda: np.random.default_rng().random((500, 2)))
     X = da.from_delayed(unseeded(), (500, 2), float)

@@ -1,6 +1,7 @@
 """Dask collections as batches of rows, and then as shards. The rows stay on the workers."""
 
 import itertools
+import math
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -18,6 +19,13 @@ from gputree.data.sources import slice_batches
 from gputree.kernels.runner import Runner
 from gputree.shards.pool import Handle, Pass
 from gputree.shards.table import Shard, runs_of
+
+_MARKED_CELLS = 1024
+_CHANGED = (
+    "A partition was lost with its worker, and came out differently when Dask computed it "
+    "again, as it may after a shuffle. Write the table to Parquet, and fit on that."
+)
+_Part = tuple[slice, bytes]  # some rows of a block, and its mark
 
 
 def has_partitions(value: Any) -> bool:
@@ -44,8 +52,8 @@ def _blocks(client: distributed.Client, lazy: dict[str, Any]) -> dict[str, list[
     }
 
 
-def _measure(runner: Runner, block: Any) -> tuple[int, ...]:
-    return tuple(block.shape)
+def _measure(runner: Runner, block: Any) -> tuple[tuple[int, ...], bytes]:
+    return tuple(block.shape), _mark_of(block)
 
 
 def _rows_of(block: Any, rows: slice) -> Any:
@@ -53,22 +61,33 @@ def _rows_of(block: Any, rows: slice) -> Any:
     return some if array_module(some) is np else to_host(some)
 
 
+def _mark_of(block: Any) -> bytes:
+    """From a few rows, which is enough to tell that they were shuffled or sampled anew."""
+    step = max(1, min(math.prod(block.shape) // _MARKED_CELLS, block.shape[0] // 8))
+    rows = np.asarray(_rows_of(block, slice(None, None, step)))
+    return xxhash.xxh3_128_digest(repr((block.shape, rows.tolist())).encode())
+
+
 class _Column:
-    """X, y or the weights: its blocks, and where each starts."""
+    """X, y or the weights: its blocks, where each starts, and their marks if Dask made them."""
 
-    def __init__(self, blocks: list[Handle], sizes: list[int]) -> None:
-        self.blocks, self.starts = blocks, np.cumsum([0, *sizes])
+    def __init__(self, blocks: list[Handle], sizes: list[int], marks: list[bytes]) -> None:
+        self.blocks, self.starts, self.marks = blocks, np.cumsum([0, *sizes]), marks
 
-    def within(self, start: int, stop: int) -> tuple[list[Handle], tuple[slice, ...]]:
+    def within(self, start: int, stop: int) -> tuple[list[Handle], tuple[_Part, ...]]:
         """The blocks that hold some rows of the table, and which of their own rows those are."""
         starts = self.starts
         held = np.flatnonzero(np.maximum(starts[:-1], start) < np.minimum(starts[1:], stop))
-        rows = (slice(max(start - starts[k], 0), stop - starts[k]) for k in held)
+        rows = ((slice(max(start - starts[k], 0), stop - starts[k]), self.marks[k]) for k in held)
         return [self.blocks[k] for k in held], tuple(rows)
 
 
-def _joined(blocks: Iterable[Any], rows: tuple[slice, ...]) -> Any:
-    parts = list(map(_rows_of, blocks, rows))
+def _joined(blocks: Iterable[Any], wanted: tuple[_Part, ...]) -> Any:
+    parts = []
+    for block, (rows, mark) in zip(blocks, wanted, strict=True):
+        if mark and mark != _mark_of(block):
+            raise RuntimeError(_CHANGED)
+        parts.append(_rows_of(block, rows))
     if len(parts) < 2:
         return parts[0] if parts else None
     if hasattr(parts[0], "iloc"):
@@ -92,10 +111,7 @@ def _digest(runner: Runner, shard: Shard) -> bytes:
 
 def _unchanged(runner: Runner, shard: Shard, digest: bytes) -> Iterator[Shard]:
     if _digest(runner, shard) != digest:
-        raise RuntimeError(
-            "A partition was lost with its worker, and came out differently when Dask computed it "
-            "again, as it may after a shuffle. Write the table to Parquet, and fit on that."
-        )
+        raise RuntimeError(_CHANGED)
     yield shard
 
 
@@ -105,11 +121,14 @@ class Partitions:
     def __init__(self, pool: DaskPool, X: Any, y: Any, sample_weight: Any) -> None:
         self.pool, given = pool, {"X": X, "y": y, "sample_weight": sample_weight}
         blocks = _blocks(pool.client, {name: v for name, v in given.items() if has_partitions(v)})
-        shapes = {name: self._shapes(own) for name, own in blocks.items()}
-        if len(shapes["X"][0]) != 2:
+        found = {name: self._measured(own) for name, own in blocks.items()}
+        if len(shape := found["X"][0][0]) != 2:
             raise ValueError("X must be a 2-D Dask array or a Dask frame.")
-        self.n_features = shapes["X"][0][1]
-        columns = {name: _Column(blocks[name], [s[0] for s in shapes[name]]) for name in blocks}
+        self.n_features = shape[1]
+        columns = {
+            name: _Column(blocks[name], [shape[0] for shape, _ in own], [mark for _, mark in own])
+            for name, own in found.items()
+        }
         self._starts = columns["X"].starts
         self.n_rows = int(self._starts[-1])
         check_table_shape((self.n_rows, self.n_features))
@@ -121,7 +140,7 @@ class Partitions:
             for name, value in zip(given, local, strict=True)
         ]
 
-    def _shapes(self, blocks: list[Handle]) -> list[tuple[int, ...]]:
+    def _measured(self, blocks: list[Handle]) -> list[tuple[tuple[int, ...], bytes]]:
         return self.pool.map(Pass("Counting", _measure, [(b,) for b in blocks], [1] * len(blocks)))
 
     def _cut(self, local: Any) -> _Column | None:
@@ -133,7 +152,7 @@ class Partitions:
             nw.to_native(local[np.arange(*run)], pass_through=True)
             for run in itertools.pairwise(self._starts)
         ]
-        return _Column([*map(self.pool.share, parts)], [*map(len, parts)])
+        return _Column([*map(self.pool.share, parts)], [*map(len, parts)], [b""] * len(parts))
 
     def _checked(self, name: str, column: _Column | None) -> _Column | None:
         if column and column.starts[-1] != self.n_rows:
