@@ -45,6 +45,23 @@ def _descend(
         count = kept
 
 
+@on_cpu
+def _one_row(
+    trees: Trees, n_trees: int, values: Array, tile: Array, out: Array, leaves: Array, adds: bool
+) -> None:
+    """A lone row would wait for each node in turn, so here the trees are what walk together."""
+    for first in range(0, n_trees, TILE):
+        size = min(TILE, n_trees - first)
+        for i in range(size):
+            tile[TILE + i], tile[2 * TILE + i], tile[3 * TILE + i] = trees.offsets[first + i], 0, i
+        _descend(trees, trees.set_words, True, values, tile, size, _STEPS)
+        for i in range(size):
+            if adds:
+                add_leaf(trees, tile[i], out)
+            else:
+                leaves[first + i] = tile[i] - trees.offsets[first + i]
+
+
 @kernel
 def predict(
     forest: Trees,
@@ -72,6 +89,10 @@ def predict(
             read_column(source, feature, start + first, size, at(out, feature), width)
         for i in range(size * width):
             gaps |= out[i] != out[i]
+    if n_rows == 1 and not len(skip):
+        out, found = at(pointers(sums), start * trees.width), at(pointers(leaves), start * n_trees)
+        _one_row(trees, n_trees, values, tile, out, found, not len(leaves))
+        return
     run_stop = 0
     while run_stop < n_trees:
         run_start, run_stop = run_stop, run_stop + 1
