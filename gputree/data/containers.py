@@ -65,19 +65,11 @@ def open_container(X: Any, as_numbers: bool = False) -> Container:
 def align(container: Container, schema: Schema, model: str) -> Container:
     """The container's columns in the schema's order: by name if both have names."""
     if container.names is None or schema.names is None or container.names == schema.names:
-        if container.n_features != schema.n_features:
-            raise ValueError(
-                f"X has {container.n_features} features, but {model} is expecting "
-                f"{schema.n_features} features as input."
-            )
+        check_width(container.n_features, schema, model)
         return container
     places = {name: place for place, name in enumerate(container.names)}
-    if absent := [name for name in schema.names if name not in places]:
-        more = f" and {len(absent) - 5} more" if len(absent) > 5 else ""
-        raise ValueError(
-            f"X lacks the column(s) {', '.join(map(repr, absent[:5]))}{more}, which {model} was "
-            "fitted on. Add or rename them; a column of missing values will do."
-        )
+    if not all(map(places.__contains__, schema.names)):
+        raise lacking("X", schema.names, container.names, model)
     order = [places[name] for name in schema.names]
     matrix = letters = None
     if container.letters is not None:
@@ -87,6 +79,29 @@ def align(container: Container, schema: Schema, model: str) -> Container:
     return Container(
         *shape, schema.names, lambda f: container.vector(order[f]), matrix, True, letters
     )
+
+
+def check_width(n_features: int, schema: Schema, model: str) -> None:
+    if n_features != schema.n_features:
+        raise ValueError(
+            f"X has {n_features} features, but {model} is expecting {schema.n_features} features "
+            "as input."
+        )
+
+
+def lacking(who: str, wanted: Sequence[Any], given: Sequence[Any], model: str) -> ValueError:
+    others = _some_not_in(given, set(wanted))
+    return ValueError(
+        f"{who} lacks the column(s) {_some_not_in(wanted, set(given))}, which {model} was fitted "
+        "on. Add or rename them; missing values, such as None, will do."
+        + (f" It has {others}, which the model does not use." if others else "")
+    )
+
+
+def _some_not_in(names: Sequence[Any], others: set[Any]) -> str:
+    found = [name for name in names if name not in others]
+    more = f" and {len(found) - 5} more" if len(found) > 5 else ""
+    return ", ".join(map(repr, found[:5])) + more
 
 
 def is_dataset(X: Any) -> bool:
@@ -200,7 +215,7 @@ def check_table_shape(shape: tuple[int, ...]) -> None:
             raise ValueError(f"X has {size:,} {noun}s, and the limit is {limit:,}.")
 
 
-def _names(labels: list[Any]) -> tuple[str, ...] | None:
+def names_of(labels: list[Any]) -> tuple[str, ...] | None:
     """Columns that are only numbered have no names, and match by position."""
     types = set(map(type, labels))
     if all(issubclass(kind, (int, np.integer)) for kind in types):
@@ -215,7 +230,7 @@ def _names(labels: list[Any]) -> tuple[str, ...] | None:
 def _from_frame(frame: nw.DataFrame, as_numbers: bool) -> Container:
     shape, labels = frame.shape, frame.columns
     check_table_shape(shape)
-    names = _names(labels)
+    names = names_of(labels)
     matrix, letters = read_numbers(frame, as_numbers) or (None, None)
     matrix = None if matrix is None else readable(matrix)
     return Container(*shape, names, lambda f: frame.get_column(labels[f]), matrix, True, letters)
@@ -231,7 +246,7 @@ def _from_columns(named: Mapping[Any, Any]) -> Container:
                 "sequences of one length."
             )
     check_table_shape((shape[0], len(vectors)))
-    return Container(shape[0], len(vectors), _names(list(named)), vectors.__getitem__)
+    return Container(shape[0], len(vectors), names_of(list(named)), vectors.__getitem__)
 
 
 def _from_sparse(X: Any) -> Container:

@@ -11,7 +11,7 @@ import numpy as np
 
 from gputree.backends import array_module
 from gputree.data.cells import Cells, Coded, read_cells, read_coded
-from gputree.data.containers import Container, align
+from gputree.data.containers import Container, Vector, align
 from gputree.data.evidence import Evidence
 from gputree.data.levels import encode_left_out, encode_levels, learn_levels
 from gputree.data.ordering import encode_ordered, find_kind, put_in_order
@@ -86,11 +86,20 @@ def encode_table(
         column = schema.column(feature)
         with blaming(column.name, feature):
             vector = container.vector(feature)
-            if column.kind == CATEGORY:
-                data[feature] = encode(read_coded(vector), column, feature)
-            else:
-                data[feature] = encode_ordered(read_cells(vector), column.kind, first_row)
+            data[feature] = encode_column(vector, column, feature, first_row, encode)
     return assemble(container, data)
+
+
+def encode_column(
+    vector: Vector,
+    column: Column,
+    feature: int,
+    first_row: int = 0,
+    encode: Callable[[Coded, Column, int], Array] = encode_levels,
+) -> Array:
+    if column.kind == CATEGORY:
+        return encode(read_coded(vector), column, feature)
+    return encode_ordered(read_cells(vector), column.kind, first_row)
 
 
 def without_own_targets(

@@ -11,7 +11,16 @@ import numpy as np
 from gputree.data.cells import Cells, Coded, Ordered
 from gputree.data.schema import BOOLEAN, DATE, DURATION, EPOCH, NUMBER
 from gputree.data.spelling import is_gap, read_date, read_number, spelled_kind
-from gputree.data.values import MICROSECOND, TEXT, TYPES, kind_of, plain, plain_values, wrong_kind
+from gputree.data.values import (
+    MICROSECOND,
+    TEXT,
+    TYPES,
+    kind_of,
+    past_microsecond,
+    plain,
+    plain_values,
+    wrong_kind,
+)
 from gputree.kernels.table import Array
 
 
@@ -51,7 +60,10 @@ def put_in_order(cells: Cells, expected: str = NUMBER, first_row: int = 0) -> Or
         return Ordered(kind, _numbers(values).astype(np.float32).take(cells.codes))
     if kind in (DATE, DURATION):
         origin = EPOCH if kind == DATE else dt.timedelta()
-        values = [None if value is None else (value - origin) // MICROSECOND for value in values]
+        values = [
+            None if value is None else (value - origin) // MICROSECOND + past_microsecond(given)
+            for value, given in zip(values, cells.values, strict=True)
+        ]
     try:
         return Ordered(kind, _numbers(values).take(cells.codes))
     except OverflowError:

@@ -77,6 +77,10 @@ class Column(_Fields):
         return {level: number for number, level in enumerate(self.levels)}
 
     @cached_property
+    def encoded_levels(self) -> dict[Any, float]:
+        return dict(zip(self.levels, self.encoded.tolist(), strict=False))
+
+    @cached_property
     def level_types(self) -> set[type]:
         return set(map(type, self.levels))
 

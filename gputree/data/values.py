@@ -72,6 +72,14 @@ def plain(value: Any) -> Any:
     return str(value)  # intervals, enum members, UUIDs, tuples
 
 
+def past_microsecond(time: Any) -> float:
+    """The part of a microsecond that `plain` drops from a date or a duration."""
+    time = getattr(time, "asm8", time)  # pandas', as NumPy's
+    if not isinstance(time, (np.datetime64, np.timedelta64)):
+        return 0.0
+    return float((time - time.astype(f"{time.dtype.kind}8[us]")) / np.timedelta64(1, "us"))
+
+
 def plain_values(values: Sequence[Any]) -> Sequence[Any]:
     return values if set(map(type, values)) <= {str, int} else list(map(plain, values))
 

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gputree.backends import array_module, is_sparse_on_gpu, on_device_of_table, to_host
-from gputree.data.containers import align, open_container
 from gputree.data.encoding import encode_table
+from gputree.data.serving import container_to_predict, table_to_predict
 from gputree.estimators.progress import counting
 from gputree.kernels.table import Array, Table
 
@@ -36,9 +36,7 @@ class Explaining:
         (rows, features), and a last axis for classes or for several outputs. A classifier with
         several outputs gives a list of those, as `predict_proba` does.
         """
-        schema = self._schema
-        table = encode_table(open_container(X, schema.is_numeric), schema, type(self).__name__)
-        values = self._contributions(table)
+        values = self._contributions(table_to_predict(X, self._schema, type(self).__name__))
         on_gpu = is_sparse_on_gpu(X)
         return self._by_output(array_module(X.data).asarray(values) if on_gpu else values)
 
@@ -55,7 +53,7 @@ class Explaining:
                 "explain needs shap, though shap_values does not. From gputree's checkout, run: "
                 'pip install ".[shap]"'
             ) from error
-        container = align(open_container(X, schema.is_numeric), schema, name)
+        container = container_to_predict(X, schema, name)
         table = encode_table(container, schema, name)
         values, expected = (
             self._by_output(to_host(self._contributions(table))),

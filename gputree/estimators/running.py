@@ -15,8 +15,7 @@ from gputree.backends import (
     to_host,
 )
 from gputree.data.answers import answer_batches, comes_in_batches
-from gputree.data.containers import open_container
-from gputree.data.encoding import encode_table
+from gputree.data.serving import table_of_record, table_to_predict
 from gputree.estimators import memory
 from gputree.kernels.backend import DeviceMemoryError
 from gputree.kernels.table import Array, Table
@@ -46,13 +45,16 @@ class Running:
             name = "auto"
         return self._backend(name, predict_work(table.n_rows, n_trees), table.on_device)
 
-    @on_device_of_table
     def _route(self: Any, X: Any, kernel: Callable[[Any, Forest, Table], Array]) -> Array:
+        table = table_of_record(X, self._schema, type(self).__name__)
+        return self._route_table(X, kernel) if table is None else self._answer(table, kernel)
+
+    @on_device_of_table
+    def _route_table(self: Any, X: Any, kernel: Callable[[Any, Forest, Table], Array]) -> Array:
         schema, name = self._schema, type(self).__name__
         if type(X) is not np.ndarray and comes_in_batches(X):
             return answer_batches(X, schema, name, lambda table: self._answer(table, kernel))
-        table = encode_table(open_container(X, schema.is_numeric), schema, name)
-        result = self._answer(table, kernel)
+        result = self._answer(table_to_predict(X, schema, name), kernel)
         return array_module(X.data).asarray(result) if is_sparse_on_gpu(X) else result
 
     def _answer(self: Any, table: Table, kernel: Callable[[Any, Forest, Table], Array]) -> Array:

@@ -43,10 +43,9 @@ class Classifier(ClassifierAttributes, ClassifierMixin, TreeModel):
     _oob_attribute = "oob_decision_function_"
     __metadata_request__predict_proba = {"check_input": UNUSED}  # noqa: RUF012
 
-    @on_device_of_table
     def predict(self, X: Any, check_input: bool = True) -> Array:
         """The likeliest label of each row: (rows,), or (rows, outputs)."""
-        return labels_of(self._likeliest(X), self._schema.classes)
+        return self._labels(self._route(X, prediction.likeliest))
 
     def predict_proba(self, X: Any, check_input: bool = True) -> Array | list[Array]:
         """(rows, classes), in the order of `classes_`; for several outputs, a list of those."""
@@ -65,14 +64,14 @@ class Classifier(ClassifierAttributes, ClassifierMixin, TreeModel):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy. With several outputs, a row counts only if all are right."""
         X, y, sample_weight = with_targets(X, y, sample_weight)
-        predicted = self._likeliest(X)
-        n_rows = len(predicted[0])
-        right = np.stack([to_host(p) for p in predicted], 1) == self._known_targets(y, n_rows)
+        predicted = to_host(self._route(X, prediction.likeliest))
+        n_rows = len(predicted)
+        right = predicted == self._known_targets(y, n_rows)
         return float(np.average(right.all(1), weights=read_weights(sample_weight, n_rows)))
 
-    def _likeliest(self, X: Any) -> list[Array]:
-        """Each output's class numbers."""
-        return list(self._route(X, prediction.likeliest).T)
+    @on_device_of_table
+    def _labels(self, numbers: Array) -> Array:
+        return labels_of([numbers[:, k] for k in range(numbers.shape[1])], self._schema.classes)
 
     def _known_targets(self, y: Any, n_rows: int) -> np.ndarray:
         return number_labels(y, n_rows, self._schema.classes)
