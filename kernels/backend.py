@@ -115,7 +115,7 @@ class Backend(Protocol):
         """Fill `codes` for the features from `first` on that `cuts` has, and `grouped` masks.
 
         Returns (features, CELLS, 2): each bin's greatest negated and plain value among the rows
-        whose count is not 0, or -inf.
+        whose count is not 0, or -inf. A missing value counts as 0, in its own bin.
         """
 
     def look_for_roughness(self, bins: Bins, marked: Marked) -> None:

@@ -55,6 +55,7 @@ def assert_same_arrays(one, other):
     """Those that two fitted models hold, bit for bit."""
     ours, theirs = one._forest.arrays(), other._forest.arrays()
     assert ours.keys() == theirs.keys()
+    assert one._forest.with_gaps == other._forest.with_gaps
     for name, array in ours.items():
         assert (array.dtype, array.shape) == (theirs[name].dtype, theirs[name].shape), name
         assert array.tobytes() == theirs[name].tobytes(), name

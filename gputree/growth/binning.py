@@ -95,7 +95,7 @@ def _bin_dense(
 ) -> Binned:
     xp, n_rows, n_features = backend.xp, len(counts), len(grouped)
     codes = _empty_codes(xp, n_rows, stride_for(n_features))
-    mixed, traits, n_used = np.empty((3, n_features), np.uint8)
+    mixed, traits, n_used, gappy = np.empty((4, n_features), np.uint8)
     n_cells = CELLS if grouped.any() else min(CELLS, width_for(n_rows))  # no bin lies past these
     bounds: Bounds | None = None
 
@@ -116,13 +116,15 @@ def _bin_dense(
         def quantize() -> None:
             nonlocal bounds
             extremes = backend.quantize(raw, first, cuts, by_group, counts, codes)
-            extremes = (whole.quantize(first, cuts, by_group) if whole else extremes)[:, :n_cells]
-            least, most = 0.0 - extremes[:, :, 0], extremes[:, :, 1]
+            extremes = whole.quantize(first, cuts, by_group) if whole else extremes
+            lacking = (extremes[:, MISSING, 1] == 0).view(np.uint8)
+            extremes[:, MISSING] = -np.inf
+            least, most = 0.0 - extremes[:, :n_cells, 0], extremes[:, :n_cells, 1]
             empty = least > most
             several = (least < most).any(axis=1).view(np.uint8)
             used = (~empty * xp.arange(1, n_cells + 1).astype(np.uint8)).max(axis=1)
-            summary = backend.to_host(xp.stack([several, found, used]))
-            mixed[these], traits[these], n_used[these] = summary
+            summary = backend.to_host(xp.stack([several, found, used, lacking]))
+            mixed[these], traits[these], n_used[these], gappy[these] = summary
             least, most = xp.where(empty, np.nan, least), xp.where(empty, np.nan, most)
             n_bins, any_mixed = n_used[these].max(), bool(mixed[these].any())
             each = width_for(n_bins) << any_mixed  # the first features speak for the rest
@@ -147,7 +149,8 @@ def _bin_dense(
     constant = (n_used <= 1) & (mixed == 0) & (xp is np and not whole)  # only the CPU skips them
     if _are_most(constant):  # only then is it worth the look for missing values
         constant &= (codes.max(axis=0)[:n_features] < MISSING) | (n_used == 0)
-    return Binned(codes, bounds.low, bounds.high, mixed, traits, constant & _are_most(constant))
+    skipped = constant & _are_most(constant)
+    return Binned(codes, bounds.low, bounds.high, mixed, traits, skipped, gappy)
 
 
 def bin_table(
@@ -158,13 +161,17 @@ def bin_table(
     active: np.ndarray | None,
     recipe: Recipe,
     whole: Whole | None = None,
-) -> Bins:
-    """Rows whose count is 0 shape no bin; `active` lists the others, unless that is all rows."""
+) -> tuple[Bins, frozenset[int]]:
+    """With the features that have gaps.
+
+    Rows whose count is 0 shape no bin; `active` lists the others, unless that is all rows.
+    """
     xp, n_rows, n_features = backend.xp, len(counts), examples.table.n_features
     if examples.table.is_sparse and xp is not np:
         with (host := backend.host()).running():
-            bins = bin_table(host, host.load(examples.table), examples, counts, active, recipe)
-        return sparse_binning.uploaded(backend, bins, raw)
+            on_host = host.load(examples.table)
+            bins, with_gaps = bin_table(host, on_host, examples, counts, active, recipe)
+        return sparse_binning.uploaded(backend, bins, raw), with_gaps
     max_bins = recipe.max_bins or CELLS
     grouped, explained = np.zeros(n_features, np.uint8), np.zeros(n_features)
     for feature, found in examples.categories.items():
@@ -177,7 +184,7 @@ def bin_table(
     else:
         form = Bounds if whole else least_form(examples, recipe, active is None)
         binned = _bin_dense(backend, raw, counts, *rules, form, whole)
-    codes, low, high, mixed, traits, skipped = binned
+    codes, low, high, mixed, traits, skipped, gappy = binned
     never_rounded = traits & WHOLE
     never_rounded[list(examples.timed)] = WHOLE
     n_groups = max((max(1, found.n_groups) for found in examples.categories.values()), default=0)
@@ -204,4 +211,4 @@ def bin_table(
         rows = xp.ascontiguousarray(sample[::step])
         for marks, variance in marks_of(examples, sampled[::step]):
             backend.look_for_roughness(bins, Marked(rows, xp.asarray(marks), len(marks), variance))
-    return bins
+    return bins, frozenset(np.flatnonzero(gappy).tolist())

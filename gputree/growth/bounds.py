@@ -19,7 +19,7 @@ VALUE_BYTES = 16 << 20  # of bounds are not worth another compilation
 
 
 class Binned(NamedTuple):
-    """What binning finds, in either layout. The last three are on the host, by feature."""
+    """What binning finds, in either layout. The last four are on the host, by feature."""
 
     codes: Any
     low: Array
@@ -27,6 +27,7 @@ class Binned(NamedTuple):
     mixed: np.ndarray  # whether any bin holds several values
     traits: np.ndarray  # see `cuts`
     skipped: np.ndarray  # see `Bins`
+    gappy: np.ndarray  # whether a row that counts lacks it
 
 
 def width_for(n_bins: int) -> int:

@@ -36,6 +36,7 @@ class Ground(NamedTuple):
     most: int  # entries of one tree
     trees_at_once: Callable[[], int]
     plant: Callable[[Job, np.ndarray], Frontier]  # the roots that have these keys
+    with_gaps: frozenset[int]  # see `Forest`
 
 
 def ground_of(
@@ -47,7 +48,7 @@ def ground_of(
     needs = Needs(rows.counts.shape[1], rows.most, nodes, row_bytes, list_bytes)
     at_once = functools.partial(backend.trees_at_once, job, needs)
     plant = functools.partial(_plant, backend, recipe, rows)
-    return Ground(job, n_classes, rows.most, at_once, plant)
+    return Ground(job, n_classes, rows.most, at_once, plant, rows.with_gaps)
 
 
 def grow_forest(
@@ -152,6 +153,5 @@ def _grow_batch(
     offsets, nodes = assemble(backend, job, len(keys), *grow_nodes(ground.plant(job, keys)))
     stats = stats_of(backend, job, nodes, ground.n_classes)
     shape = recipe.criterion, job.bins.n_features, ground.n_classes
-    return Forest(
-        *shape, offsets, nodes.splits, nodes.rows, stats, nodes.sets, None, recipe.directions
-    )
+    known = recipe.directions, ground.with_gaps
+    return Forest(*shape, offsets, nodes.splits, nodes.rows, stats, nodes.sets, None, *known)

@@ -23,11 +23,12 @@ _LOOKUP_BYTES = 32 << 10  # set aside for a criterion's
 
 
 class Rows(NamedTuple):
-    """How trees get their entries."""
+    """How trees get their entries, and what some of those lack."""
 
     counts: Array  # int32 (1, rows): what each row counts for without a bootstrap
     odds: Array  # see `cumulative_odds`
     most: int  # entries of one tree
+    with_gaps: frozenset[int]  # see `Forest`
 
 
 def are_whole(weights: np.ndarray) -> bool:
@@ -142,9 +143,9 @@ def set_up(backend: Backend, examples: Examples, recipe: Recipe) -> tuple[Job, R
     else:
         weighing = Weighing.of(recipe, n_active, weights.sum(), are_whole(weights))
         counts = xp.asarray(weighing.counts_of(weights))
-    bins = bin_table(backend, raw, examples, counts, active, recipe)
+    bins, with_gaps = bin_table(backend, raw, examples, counts, active, recipe)
     odds = xp.asarray(cumulative_odds(weights if recipe.draws else None))
-    rows = Rows(counts[None], odds, int(min(n_active, recipe.draws or n_active)))
+    rows = Rows(counts[None], odds, int(min(n_active, recipe.draws or n_active)), with_gaps)
     return job_for(backend, examples, recipe, bins, weighing), rows
 
 

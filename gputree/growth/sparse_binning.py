@@ -10,7 +10,7 @@ from gputree.kernels.backend import SORT_VISITS, Backend
 from gputree.kernels.columns.sparse import SparseCodes, SparseRaw, place_type
 from gputree.kernels.cpu import sparse_quantize
 from gputree.kernels.cpu.sparse_quantize import ACTIVE, SAMPLED, UNUSED, Binning, Room
-from gputree.kernels.job import CELLS, Bins
+from gputree.kernels.job import CELLS, MISSING, Bins
 from gputree.kernels.table import Table
 
 _TASK_VALUES = 1 << 17  # or more in a long table, as each task searches every row
@@ -75,7 +75,11 @@ def bin_sparse(
     tasks = codes.column_starts[:-1] // max(_TASK_VALUES, 2 * raw.n_rows)
     edges = [0, *(np.flatnonzero(np.diff(tasks)) + 1).tolist(), raw.n_features]
     backend.each(bin_features, itertools.pairwise(edges), SORT_VISITS * n_stored)
-    return Binned(codes, low, high, mixed, traits, np.zeros(raw.n_features, bool))
+    skipped, gappy = np.zeros((2, raw.n_features), bool)
+    gaps = np.flatnonzero(codes.column_codes == MISSING)
+    gaps = gaps[roles[codes.column_rows[gaps]] != UNUSED]
+    gappy[np.searchsorted(codes.column_starts, gaps, "right") - 1] = True
+    return Binned(codes, low, high, mixed, traits, skipped, gappy)
 
 
 def uploaded(backend: Backend, bins: Bins, raw: Any) -> Bins:

@@ -37,6 +37,7 @@ class Forest:
     # int8 (features): 1 where values must rise with the feature, -1 where they must fall. None
     # without constraints. `stats` stay those of the rows, and `answers` obey.
     directions: np.ndarray | None = None
+    with_gaps: frozenset[int] = frozenset()  # the features that some training row lacked
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
@@ -183,4 +184,5 @@ def join(forests: Sequence[Forest], each: Callable[..., None] | None = None) -> 
     arrays["stats"] = forests[0].stats.followed_by([forest.stats for forest in forests[1:]], each)
     if any(forest.reported for forest in forests):
         arrays["reported"] = ValueTable(stacked([forest.values() for forest in forests], each))
-    return dataclasses.replace(forests[0], offsets=offsets, **arrays)
+    with_gaps = frozenset().union(*{forest.with_gaps for forest in forests})
+    return dataclasses.replace(forests[0], offsets=offsets, with_gaps=with_gaps, **arrays)

@@ -14,6 +14,7 @@ import xxhash
 from gputree.atomic import replacing
 from gputree.fitted import Fitted
 from gputree.model_file.checks import require
+from gputree.model_file.gaps import with_gaps
 from gputree.model_file.leaf_targets import pack_leaf_targets, unpack_leaf_targets
 from gputree.model_file.literals import from_bytes, to_bytes
 from gputree.model_file.nodes import pack_nodes, unpack_nodes
@@ -88,6 +89,7 @@ def _checksum(metadata: Mapping[str, str], arrays: Mapping[str, np.ndarray]) -> 
 def _pack(contents: Contents) -> dict[str, np.ndarray]:
     shape, nodes = pack_nodes(contents.fitted.forest)
     state, arrays = pack_state(contents.fitted)
+    shape["with_gaps"] = sorted(contents.fitted.forest.with_gaps)
     if (directions := contents.fitted.forest.directions) is not None:
         shape["directions"] = directions.tolist()
     if listed := contents.fitted.leaf_targets:
@@ -114,6 +116,7 @@ def _unpack(arrays: Mapping[str, np.ndarray]) -> Contents:
         "have. A newer file needs a newer gputree",
     )
     forest = unpack_nodes(description["forest"], arrays)
+    forest = with_gaps(forest, description["forest"].get("with_gaps"))
     if (directions := description["forest"].get("directions")) is not None:
         forest = with_directions(forest, directions)
     fitted = unpack_state(forest, description["fit"], arrays)

@@ -105,13 +105,15 @@ def _copy(runner: Runner, kept: tuple[np.ndarray]) -> np.ndarray:
     return kept[0].copy()
 
 
-def bin_shards(table: ShardedTable, recipe: Recipe) -> tuple[Examples, Bins, list[Handle]]:
-    """Examples and bins that hold none of the table's rows, and each shard as `Binned`."""
+def bin_shards(
+    table: ShardedTable, recipe: Recipe
+) -> tuple[Examples, Bins, frozenset[int], list[Handle]]:
+    """Examples and `bin_table`'s results, with none of the rows; and each shard as `Binned`."""
     sample, whole, host = _sample(table), _Whole(table), CpuBackend(1)
     counts = np.ones(sample.table.n_rows, np.int32)
-    bins = bin_table(host, host.load(sample.table), sample, counts, None, recipe, whole)
+    bins, with_gaps = bin_table(host, host.load(sample.table), sample, counts, None, recipe, whole)
     nothing = Table((np.empty((0, bins.n_features), np.float32),))
     weights = None if sample.weights is None else np.empty(0)
     examples = sample._replace(table=nothing, targets=sample.targets[:0].copy(), weights=weights)
     bins = bins._replace(raw=host.load(nothing), codes=np.empty((0, bins.stride), np.uint8))
-    return examples, bins, whole.binned()
+    return examples, bins, with_gaps, whole.binned()

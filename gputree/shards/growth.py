@@ -27,7 +27,7 @@ def grow_sharded(
     table: ShardedTable, recipe: Recipe, seeds: np.ndarray, progress: Callable[[int], None] | None
 ) -> Forest:
     host, weighing = CpuBackend(1), table.weighing(recipe)
-    examples, bins, binned = bin_shards(table, recipe)
+    examples, bins, with_gaps, binned = bin_shards(table, recipe)
     bootstraps = Bootstraps(table, recipe.draws) if recipe.draws else None
 
     def plant(job: Job, keys: np.ndarray) -> frontier.SpreadFrontier:
@@ -38,7 +38,7 @@ def grow_sharded(
 
     job = job_for(host, examples, recipe, bins, weighing)
     most = min(table.n_active, recipe.draws or table.n_active)
-    ground = Ground(job, table.n_classes, most, lambda: table.pool.limits.n_trees, plant)
+    ground = Ground(job, table.n_classes, most, lambda: table.pool.limits.n_trees, plant, with_gaps)
     # Rows and levels show the progress, so the batches need not be made smaller for it.
     return grow_on(host, ground, recipe, seeds, progress, n_steps=1)
 

@@ -60,6 +60,7 @@ def quantize(
                 value, code = values[i], np.int64(found[i])
                 out[i * stride] = code
                 if counted[i]:
+                    value = value if value == value else 0.0
                     least, most = extremes[2 * code], extremes[2 * code + 1]
                     extremes[2 * code] = -value if -value > least else least
                     extremes[2 * code + 1] = value if value > most else most

@@ -63,7 +63,8 @@ def quantize(
             code += step if cuts[feature * CELLS + code + step - 1] < value else 0
         code = cutting.code_of(code, value, grouped[feature] != 0)
         codes[row * stride + first_feature + feature] = code
-        if counts[row] and value == value:
+        if counts[row]:
+            value = value if value == value else 0.0
             extremes = at(bounds, 2 * (feature * CELLS + code))
             # A plain read may be stale, but maxima only rise, and it spares most of the atomics.
             if ordinal(-value) > extremes[0]:

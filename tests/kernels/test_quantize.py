@@ -44,7 +44,8 @@ def test_codes_and_bounds(device, dtype):
     for feature, values in enumerate(X.T.astype(float)):
         expected = np.where(np.isnan(values), MISSING, np.searchsorted(cuts[feature], values))
         np.testing.assert_array_equal(device.to_host(codes)[:, feature], expected)
-        counted, extremes = (counts > 0) & ~np.isnan(values), np.full((CELLS, 2), -np.inf)
+        counted, extremes = counts > 0, np.full((CELLS, 2), -np.inf)
+        values[np.isnan(values)] = 0
         np.maximum.at(extremes, expected[counted], np.c_[-values, values][counted])
         np.testing.assert_array_equal(bounds[feature], extremes)
 
