@@ -16,7 +16,6 @@ from gputree.cli.terminal import say, say_table
 _DRAWINGS = (".svg", ".png", ".pdf")
 _MOST_NAMED = 6
 _MOST_COLUMNS = 100
-_LARGEST_INCHES = 100
 
 
 def show(
@@ -90,18 +89,12 @@ def _rules(tree: Any, depth: int) -> str:
 
 
 def _write(tree: Any, depth: int, path: Path) -> None:
-    style: dict[str, Any] = {"filled": True, "rounded": True, "class_names": True}
-    style["max_depth"] = depth - 1
     suffix = path.suffix.lower()
     if suffix == ".txt":
         path.write_text(_rules(tree, depth), encoding="utf-8")
     elif suffix == ".dot":
-        gt.export_graphviz(tree, path, **style)
+        gt.export_graphviz(tree, path, max_depth=depth - 1, filled=True, rounded=True)
     else:
-        from matplotlib.figure import Figure
+        from gputree.export.plot import tree_figure
 
-        levels = min(depth, tree.get_depth())
-        width, height = 2.5 * min(2**levels, tree.get_n_leaves()), 1.8 * (levels + 1)
-        figure = Figure((min(width, _LARGEST_INCHES), min(height, _LARGEST_INCHES)))
-        gt.plot_tree(tree, ax=figure.subplots(), **style)
-        figure.savefig(path, bbox_inches="tight")
+        tree_figure(tree, depth - 1).savefig(path)

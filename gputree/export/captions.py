@@ -20,7 +20,7 @@ CAPTION_RULES = {
     "class_names": ["array-like", "boolean", None],
 }
 _MOST_LEVELS_DRAWN = 12
-_WRAP = 36  # characters
+TIE = "\xa0"  # a space at which a box does not break its line; `printable` lets none through
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -58,7 +58,7 @@ class Captions:
                 "For a forest, pass one of its estimators_."
             )
         self.forest, self.schema = estimator._forest, estimator._schema
-        self.tree = TreeView(self.forest)
+        self.tree, self.samplings = TreeView(self.forest), estimator._fitted.samplings
         self.decimals, self.at_most, self.as_text = decimals, at_most, as_text
         criterion = self.forest.criterion
         self.impurity_name = CRITERIA[criterion].borrowed_impurity or criterion
@@ -85,7 +85,11 @@ class Captions:
         return bool(self.tree.children_right[node] < 0)
 
     def takes_missing(self, parent: int, child: int) -> bool:
-        return bool(self.tree.missing_go_to_left[parent]) == (child == parent + 1)
+        """Whether that is worth saying: the column had gaps, and the rule is not about them."""
+        tree = self.tree
+        if tree.feature[parent] not in self.forest.with_gaps or tree.threshold[parent] == math.inf:
+            return False
+        return bool(tree.missing_go_to_left[parent]) == (child == parent + 1)
 
     def shares(self, node: int) -> list[np.ndarray]:
         """For each output. `tree.value` would hold every class of every node."""
@@ -107,8 +111,8 @@ class Captions:
             return f"{value:.{decimals}e}"
         return f"{value:.{decimals}f}" if self.as_text else repr(round(value, decimals))
 
-    def condition(self, node: int, left: bool) -> list[str]:
-        """The lines that say which values take one side of a split; as text, one line."""
+    def condition(self, node: int, left: bool) -> str:
+        """Which values take one side of a split."""
         feature, threshold = int(self.tree.feature[node]), self.tree.threshold[node]
         default = f"feature_{feature}" if self.as_text else f"x[{feature}]"
         name = default if self.features is None else printable(self.features[feature])
@@ -117,24 +121,19 @@ class Captions:
             sent_left = self.forest.sets[node]
             return self._membership(name, column.levels_in(sent_left if left else ~sent_left))
         if threshold == math.inf:
-            return [f"{name} is {'present' if left else 'missing'}"]
+            return f"{name} is {'present' if left else 'missing'}"
         is_number = column.kind in (NUMBER, BOOLEAN)
         limit = self.number(threshold) if is_number else printable(column.show(threshold))
-        return [f"{name} {self.at_most if left else '> '} {limit}"]
+        return f"{name} " + self._tied(f"{self.at_most if left else '> '} {limit}")
 
-    def _membership(self, name: str, levels: list[Any]) -> list[str]:
+    def _tied(self, words: str) -> str:
+        return words if self.as_text else words.replace(" ", TIE)
+
+    def _membership(self, name: str, levels: list[Any]) -> str:
         shown = levels if self.as_text else levels[:_MOST_LEVELS_DRAWN]
         items = [printable(level) for level in shown]
         # Quotes tell a level with a comma from two levels.
         items = [repr(item) if not item or set(item) & set(",{}") else item for item in items]
         if len(shown) < len(levels):
             items.append(f"and {len(levels) - len(shown):,} more")
-        if self.as_text:
-            return [f"{name} in {{{', '.join(items)}}}"]
-        lines = [f"{name} in {{"]
-        for number, item in enumerate(items):
-            if number and len(lines[-1]) + len(item) > _WRAP:
-                lines[-1:] = [lines[-1].removesuffix(" "), ""]
-            lines[-1] += item + ", " * (number < len(items) - 1)
-        lines[-1] += "}"
-        return lines
+        return f"{name} in {{{', '.join(map(self._tied, items))}}}"

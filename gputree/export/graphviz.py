@@ -48,8 +48,7 @@ def export_graphviz(
 ) -> str | None:
     """Return a fitted tree as DOT source, or write it to `out_file` (a path or an open file).
 
-    The arguments are scikit-learn's; docs/exporting.md lists them. The edge that missing values
-    follow is labelled "missing".
+    The arguments are scikit-learn's; docs/exporting.md lists them.
     """
     at_most = "≤" if special_characters else "<="
     captions = Captions(decision_tree, feature_names, class_names, precision, at_most)
@@ -59,7 +58,7 @@ def export_graphviz(
     font = f"fontname={_quoted(fontname)}"
     styled = f'style="{style}", color="black", ' if style else ""
     lines = ["digraph Tree {", f"node [shape=box, {styled}{font}] ;", f"edge [{font}] ;"]
-    lines.append("ordering=out ;")  # or dot may draw the True side on the right
+    lines.append("ordering=out ;")  # or dot may draw the "yes" side on the right
     if leaves_parallel:
         lines.append("graph [ranksep=equally, splines=polyline] ;")
     if rotate:
@@ -68,10 +67,9 @@ def export_graphviz(
     ranks = defaultdict(list)
     for box in boxes.down_to(max_depth):
         fill = f', fillcolor="{box.color}"' if filled else ""
-        lines.append(f"{box.node} [label={write(*box.lines)}{fill}] ;")
+        lines.append(f"{box.node} [label={write(*box.wrapped())}{fill}] ;")
         if box.parent >= 0:
-            note = f" [label={_quoted(f' {box.edge} ')}]" if box.edge else ""
-            lines.append(f"{box.parent} -> {box.node}{note} ;")
+            lines.append(f"{box.parent} -> {box.node} [label={_quoted(f' {box.edge} ')}] ;")
         ranks[-1 if box.is_last else box.depth].append(str(box.node))
     if leaves_parallel:
         lines += [f"{{rank=same ; {'; '.join(nodes)}}} ;" for nodes in ranks.values()]

@@ -1,6 +1,5 @@
 """A tree as indented rules."""
 
-import math
 from collections.abc import Sequence
 from numbers import Integral
 from typing import Any
@@ -29,8 +28,8 @@ def export_text(
 ) -> str:
     """Return a fitted tree's rules, one a line.
 
-    The arguments are scikit-learn's; docs/exporting.md lists them. The rule that missing values
-    follow ends in "or missing".
+    The arguments are scikit-learn's; docs/exporting.md lists them. If a column had gaps in
+    training, the rule that they follow ends in "or missing".
     """
     captions = Captions(decision_tree, feature_names, class_names, decimals, as_text=True)
     tree, depths = captions.tree, captions.tree.compute_node_depths()
@@ -41,17 +40,17 @@ def export_text(
 
     for node, parent, depth in captions.walk(max_depth):
         if parent >= 0:
-            (rule,) = captions.condition(parent, left=node == parent + 1)
-            if captions.takes_missing(parent, node) and tree.threshold[parent] != math.inf:
-                rule += " or missing"
-            add(depth - 1, rule)
+            rule = captions.condition(parent, left=node == parent + 1)
+            add(depth - 1, rule + " or missing" * captions.takes_missing(parent, node))
         if captions.is_leaf(node):
             add(depth, _leaf(captions, node, show_weights))
         elif max_depth is not None and depth > max_depth:
             last = node
             while not captions.is_leaf(last):
                 last = tree.children_right[last]
-            add(depth, f"truncated branch of depth {depths[node : last + 1].max() - depth}")
+            branch = f"truncated branch of depth {depths[node : last + 1].max() - depth}"
+            rows = f"{tree.n_node_samples[node]:,} rows"
+            add(depth, f"{branch} ({rows}), {_leaf(captions, node, show_weights)}")
     return "".join(lines)
 
 

@@ -200,7 +200,8 @@ def test_show_prints_and_draws_the_chosen_tree(houses, gputree):
         assert said in out
     assert "at most 4" in gputree("show m.gputree --tree 5", 1).err
     gputree("show m.gputree -o tree.dot")
-    assert Path("tree.dot").read_text().startswith("digraph")
+    assert '0 -> 1 [label=" yes' in Path("tree.dot").read_text()
+    assert " rows), class: " in gputree("show m.gputree --depth 1").out
     pytest.importorskip("matplotlib")
     gputree("show m.gputree --depth 2 -o tree.svg")
     assert ElementTree.parse("tree.svg").getroot().tag.endswith("svg")
@@ -233,6 +234,7 @@ def test_demo(gputree):
         f"{tree.score(X[2000:], y[2000:]):.3f}",
     ]:
         assert said in out
+    assert "missing" not in out
 
 
 def test_as_a_module_with_an_ascii_terminal(houses):

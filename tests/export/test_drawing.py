@@ -1,6 +1,8 @@
 import inspect
 import io
 import itertools
+import json
+import re
 import shutil
 import subprocess
 from xml.etree import ElementTree
@@ -9,10 +11,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn.tree
-from sklearn.datasets import load_iris
+from sklearn.datasets import load_breast_cancer, load_iris
 from sklearn.exceptions import NotFittedError
 
 import gputree as gt
+from growth_cases import table
 
 AWKWARD = ['say "hi"', "<b>a</b> &amp; b", "C:\\new\\N\\", "$x^$ or $\\bad$", "größe]]>"]
 
@@ -58,16 +61,16 @@ def test_arguments_are_those_of_scikit_learn(name):
         {"feature_names": list("abcd"), "class_names": list("xyz")},
     ],
 )
-def test_text_is_scikit_learns_with_the_missing_side(iris, options):
-    ours = gt.export_text(iris, **options)
-    assert ours.replace(" or missing", "") == sklearn.tree.export_text(iris.to_sklearn(), **options)
+def test_text_is_scikit_learns_but_for_cut_branches(iris, options):
+    ours = re.sub(r" \(\d+ rows\).*", "", gt.export_text(iris, **options))
+    assert ours == sklearn.tree.export_text(iris.to_sklearn(), **options)
 
 
 @pytest.mark.parametrize(
     "options",
     [
         {},
-        {"max_depth": 1, "filled": True, "rounded": True, "leaves_parallel": True},
+        {"filled": True, "rounded": True, "leaves_parallel": True},
         {"label": "root", "node_ids": True, "rotate": True},
         {"label": "none", "impurity": False, "proportion": True, "precision": 1},
     ],
@@ -75,8 +78,9 @@ def test_text_is_scikit_learns_with_the_missing_side(iris, options):
 def test_graphviz_draws_the_lines_of_scikit_learn(iris, options):
     options = {"class_names": list("xyz"), **options}
     ours = rendered(gt.export_graphviz(iris, **options))
-    ours = [line.strip().removesuffix(", missing") for line in ours if line.strip() != "missing"]
-    assert ours == rendered(sklearn.tree.export_graphviz(iris.to_sklearn(), **options))
+    theirs = rendered(sklearn.tree.export_graphviz(iris.to_sklearn(), **options))
+    ours = [line for line in ours if line.strip() not in ("yes", "no")]
+    assert ours == [line for line in theirs if line not in ("True", "False")]
 
 
 def test_out_file(iris, tmp_path):
@@ -95,7 +99,7 @@ def test_names_stay_text(name, ax):
     ax.figure.savefig(io.BytesIO(), format="png")
     for lines in drawings:
         assert wanted <= set(lines)
-        assert lines[0] in (f"{name} in {{{name}}}", f"{name} in {{z}}")
+        assert " ".join(lines).startswith((f"{name} in {{{name}}}", f"{name} in {{z}}"))
 
 
 def test_a_line_break_in_a_name_makes_no_new_rule():
@@ -129,16 +133,97 @@ def test_a_long_set_is_cut_short_in_drawings_only():
 )
 def test_thresholds_read_as_the_column_does(column, rule):
     text = gt.export_text(fitted(pd.DataFrame({"v": column}), [0, 1]))
-    assert text.splitlines()[0].removesuffix(" or missing") == f"|--- {rule}"
+    assert text.splitlines()[0] == f"|--- {rule}"
 
 
 @pytest.mark.parametrize("side", [0, 1])
 def test_the_side_of_missing_values_is_shown(side, ax):
     tree = fitted([[0], [1], [np.nan]], [0, 1, side])
     assert gt.export_text(tree).splitlines()[2 * side].endswith("or missing")
-    note = ["True, missing", "False, missing"][side]
+    note = ["yes or missing", "no or missing"][side]
     assert f'0 -> {1 + side} [label=" {note} "]' in gt.export_graphviz(tree)
     assert gt.plot_tree(tree, ax=ax)[3 + side].get_text() == note
+
+
+def drawn(tree, ax, **options):
+    """Each box's lines and each edge's note, which must be the same in both drawings."""
+    texts = [note.get_text().split("\n") for note in gt.plot_tree(tree, ax=ax, **options)]
+    source = gt.export_graphviz(tree, **options)
+    boxes = [text.split("\\n") for text in re.findall(r'^\d+ \[label="(.*?)"', source, re.M)]
+    notes = re.findall(r'-> \d+ \[label=" (.*?) "', source)
+    assert texts == boxes + [[note] for note in notes]
+    return boxes, notes
+
+
+def test_every_edge_says_yes_or_no(iris, ax):
+    lefts = iris.tree_.children_left
+    expected = ["yes" if node in lefts else "no" for node in range(1, len(lefts))]
+    assert drawn(iris, ax)[1] == expected
+
+
+def test_only_columns_that_had_gaps_mention_them(ax):
+    X = pd.DataFrame({"whole": [0, 0, 0, 1, 1, 1, 1], "gappy": [0, 1, None, 0, 1, 0, 1]})
+    tree = fitted(X, list("abbcccc"))
+    rules = [line.split("- ")[1] for line in gt.export_text(tree).splitlines()]
+    assert [rule for rule in rules if "missing" in rule] == ["gappy >  0.50 or missing"]
+    assert drawn(tree, ax)[1] == ["yes", "yes", "no or missing", "no"]
+    assert drawn(fitted([[0], [np.nan]], [0, 1]), ax)[1] == ["yes", "no"]  # of "is present"
+
+
+@pytest.mark.parametrize(
+    ("parameters", "total"),
+    [
+        ({}, "draws"),
+        ({"class_weight": "balanced_subsample"}, "weight"),
+        ({"bootstrap": False, "class_weight": {0: 2, 1: 1}}, "weight"),
+        ({"bootstrap": False}, "samples"),
+    ],
+)
+def test_a_forests_values_add_up_to_the_line_above(parameters, total, ax):
+    forest = gt.RandomForestClassifier(1, max_depth=1, random_state=0, **parameters)
+    for lines in drawn(forest.fit(*load_breast_cancer(return_X_y=True))[0], ax)[0]:
+        (name, whole), (_, parts) = (line.split(" = ") for line in lines[-3:-1])
+        assert (name, float(whole)) == (total, pytest.approx(sum(json.loads(parts)), abs=0.002))
+
+
+def test_many_classes_are_summed_up(ax):
+    y = np.repeat([f"c{k:02}" for k in range(15)], np.arange(1, 16))
+    (lines,), _ = drawn(fitted(np.zeros((len(y), 1)), y), ax)
+    assert " ".join(lines[2:-1]) == "value = {c14: 15, c13: 14, c12: 13, 12 others: 78}"
+
+
+def test_a_cut_branch_says_its_answer_and_its_rows(ax):
+    X, y = np.arange(7)[:, None], np.array([0, 0, 0, 50, 53, 53, 56])
+    classes, means = fitted(X, y), gt.DecisionTreeRegressor().fit(X, y)
+    leaf, cut = drawn(classes, ax, max_depth=0)[0][1:]
+    assert leaf == ["gini = 0.0", "samples = 3", "value = [3, 0, 0, 0]", "class = 0"]
+    assert cut == ["(...)", "samples = 4", "class = 53"]
+    assert drawn(means, ax, max_depth=0)[0][2] == ["(...)", "samples = 4", "value = 53.0"]
+    assert gt.export_text(classes, max_depth=0).endswith(" (4 rows), class: 53\n")
+    assert gt.export_text(means, max_depth=0).endswith(" (4 rows), value: [53.00]\n")
+
+
+def assert_apart(annotations, ax):
+    ax.figure.draw_without_rendering()
+    frames = [note.get_bbox_patch().get_window_extent() for note in annotations]
+    assert not any(a.overlaps(b) for a, b in itertools.combinations(frames, 2))
+    assert all(ax.bbox.contains(*f.min) and ax.bbox.contains(*f.max) for f in frames)
+
+
+@pytest.mark.parametrize("kind", [gt.DecisionTreeClassifier, gt.DecisionTreeRegressor])
+@pytest.mark.parametrize(("own_figure", "least"), [(True, 9.5), (False, 7)])
+def test_a_full_tree_of_depth_3_is_legible_at_the_default_size(kind, own_figure, least):
+    plt = pytest.importorskip("matplotlib.pyplot")
+    plt.switch_backend("Agg")
+    plt.close("all")
+    X, y = table("gini", 3000, classes=2, gaps=0.05)
+    X = pd.DataFrame(X).add_prefix("mean concave points ")
+    tree = kind(max_depth=3, random_state=0).fit(X, y)
+    assert tree.get_n_leaves() == 8
+    annotations = gt.plot_tree(tree, ax=None if own_figure else plt.gca())
+    assert annotations[0].get_fontsize() >= least
+    assert_apart(annotations, plt.gca())
+    plt.close("all")
 
 
 @pytest.mark.parametrize("outputs", [1, 2])
@@ -146,11 +231,7 @@ def test_the_side_of_missing_values_is_shown(side, ax):
 def test_boxes_fit_the_axes_and_do_not_overlap(kind, outputs, ax):
     rng = np.random.default_rng(0)
     tree = kind(max_leaf_nodes=14).fit(rng.random((90, 3)), rng.integers(3, size=(90, outputs)))
-    nodes = gt.plot_tree(tree, ax=ax, filled=True, rounded=True)[: tree.tree_.node_count]
-    ax.figure.draw_without_rendering()
-    frames = [node.get_bbox_patch().get_window_extent() for node in nodes]
-    assert not any(a.overlaps(b) for a, b in itertools.combinations(frames, 2))
-    assert all(ax.bbox.contains(*f.min) and ax.bbox.contains(*f.max) for f in frames)
+    assert_apart(gt.plot_tree(tree, ax=ax, filled=True, rounded=True), ax)
 
 
 def test_a_lone_leaf_is_drawn(ax):
