@@ -190,7 +190,7 @@ def render(content, table):
         "machine": machine,
     }
     layouts |= {"cli": relative, "dask": relative, "large": relative, "wide_csv": relative}
-    layouts |= {"shapes": time_and_memory, "sparse": time_and_memory}
+    layouts |= {"serving": relative, "shapes": time_and_memory, "sparse": time_and_memory}
     if table == "stages":
         return stages(content, table)
     if table != "machine" and not by_job(content, table):

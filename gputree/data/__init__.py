@@ -11,4 +11,6 @@ X takes one pass, which `encoding` drives a column at a time:
 
 A table that comes as `batches`, such as from `sources`, takes the same steps a batch at a time.
 `reading` drives them, and merges what `survey` finds in X and `outcomes` in y and the weights.
+
+At prediction, `records` turns dicts and series into columns, and `serving` has a short cut for one.
 """

@@ -1,4 +1,4 @@
-"""A record, a list of them or a frame of one row gives what the same rows give in a longer frame."""
+"""A record, a list of them or a one-row frame gives what those rows give in a longer frame."""
 
 import datetime as dt
 import types
