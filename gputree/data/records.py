@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import issparse
 
 from gputree.data.containers import check_width, lacking, names_of
 from gputree.data.schema import Schema
@@ -24,7 +25,7 @@ def one_record(X: Any, schema: Schema) -> Record | None:
     """If X is one row, in a form whose cells are quick to take out."""
     if type(X) is np.ndarray:
         return None
-    if isinstance(X, Mapping):
+    if isinstance(X, Mapping) and not issparse(X):  # SciPy's DOK format is a dict
         # A mapping of columns is not one. The keys that the model ignores may hold anything.
         names = schema.names
         first = X[names[0]] if names and names[0] in X else next(iter(X.values()), ())
