@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -82,9 +83,9 @@ def _sized(figure: Any, boxes: list[Box], fontsize: float | None) -> Any:
 
 def _take_margins(ax: Any) -> None:
     """A figure's only axes, if nobody has placed them, need no room for ticks."""
-    from matplotlib import rcParams
+    from matplotlib.figure import SubplotParams
 
-    usual = [rcParams[f"figure.subplot.{side}"] for side in ("left", "bottom", "right", "top")]
+    usual = attrgetter("left", "bottom", "right", "top")(SubplotParams())
     if ax.figure.axes == [ax] and np.allclose(ax.get_position().extents, usual):
         inches = ax.figure.bbox.size / ax.figure.dpi
         size = np.maximum(1 - (2 * _MARGIN, _MARGIN + _TITLE) / inches, ax.get_position().size)

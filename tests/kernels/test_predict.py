@@ -16,6 +16,8 @@ def test_leaves_and_their_mean(backend, criterion):
     expected = np.mean([tree.value[at, 0] for tree, at in zip(trees, leaves, strict=True)], 0)
     found = forest.predict_proba(X) if criterion == "gini" else forest.predict(X)[:, None]
     np.testing.assert_allclose(found, expected, rtol=1e-14)
+    np.testing.assert_array_equal(forest.apply(X[:1]), forest.apply(X)[:1])  # a lone row's way
+    np.testing.assert_array_equal(forest.predict(X[:1]), forest.predict(X)[:1])
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
