@@ -14,7 +14,7 @@ from gputree.dask.tasks import Settings, backend_for
 from gputree.shards.pool import Handle, Limits, Meter, Pass, Report
 
 _TASKS_SHARE = 0.15  # of a worker's memory, for the tasks that it runs at once
-_GATHERED_SHARE = 0.15  # of all workers' memory
+_GATHERED_SHARE = 0.075  # of all workers' memory, for each of two passes that overlap
 _ENTRIES_SHARE = 0.15
 _TASK_BYTES = 1 << 30  # at most, unless memory_budget says more: any GPU holds that
 _MOST_TREES = 32  # share each level's round trips
@@ -91,7 +91,11 @@ class DaskPool:
         return self.client.gather(futures)
 
     def map(self, work: Pass) -> list[Any]:
-        return self._results(self._submit(work), Meter(work, self.report).finished)
+        return self.start(work)()
+
+    def start(self, work: Pass) -> Callable[[], list[Any]]:
+        futures = self._submit(work)
+        return lambda: self._results(futures, Meter(work, self.report).finished)
 
     def total(self, work: Pass, combine: Callable[[Any, Any], Any]) -> Any:
         futures, meter = self._submit(work), Meter(work, self.report)
@@ -105,7 +109,7 @@ class DaskPool:
             meter.finished(task)
         return found
 
-    def keep(self, work: Pass, n_outputs: Sequence[int]) -> list[list[Handle]]:
+    def keep(self, work: Pass, n_outputs: Sequence[int], waits: bool = True) -> list[list[Handle]]:
         futures = self._submit(work._replace(step=functools.partial(_outputs, work.step)))
         pairs = [(f, k) for f, n in zip(futures, n_outputs, strict=True) if n > 1 for k in range(n)]
         items = iter(
@@ -118,7 +122,9 @@ class DaskPool:
             for f, n in zip(futures, n_outputs, strict=True)
         ]
         del futures, pairs
-        wait_for(self.client, [handles[-1] for handles in kept], Meter(work, self.report).finished)
+        if waits:
+            lasts = [handles[-1] for handles in kept]
+            wait_for(self.client, lasts, Meter(work, self.report).finished)
         return kept
 
     def fetch(self, handles: Iterable[Handle]) -> Iterator[Any]:

@@ -5,7 +5,7 @@ out a *piece* for each of many loads, so the table is read about once for each t
 """
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -101,19 +101,25 @@ class Loads:
             yield from map(waiting.some, members.values())
 
     def grow(self) -> list[Subtree]:
-        table, subtrees = self._spread.table, list[Subtree]()
-        most = min(_TABLES_AT_ONCE * table.n_rows, self._limits.gathered_bytes // self._row_bytes)
-        loads = list(self._packed())
-        ends = np.cumsum([load.sizes.sum() for load in loads])
-        for _, group in itertools.groupby(
-            zip(ends // most, loads, strict=True), lambda pair: pair[0]
-        ):
-            some = sorted((load for _, load in group), key=lambda load: -load.sizes.sum())
-            for load, grown in zip(some, self._grow(some), strict=True):
-                subtrees += self._subtrees(load, grown)
+        """Each group of loads is started before the last is waited for, so no worker is idle."""
+        subtrees, running = list[Subtree](), list[tuple[list[_Load], Callable[[], list[_Grown]]]]()
+        for group in [*self._groups(), []]:
+            started = [(group, self._start(group))] if group else []
+            for loads, results in running:
+                for load, grown in zip(loads, results(), strict=True):
+                    subtrees += self._subtrees(load, grown)
+            running = started
         return subtrees
 
-    def _grow(self, loads: list[_Load]) -> list[_Grown]:
+    def _groups(self) -> Iterator[list[_Load]]:
+        """The loads that one pass gathers, the largest first."""
+        n_rows, loads = self._spread.table.n_rows, list(self._packed())
+        most = min(_TABLES_AT_ONCE * n_rows, self._limits.gathered_bytes // self._row_bytes)
+        numbers = np.cumsum([load.sizes.sum() for load in loads]) // most
+        for _, group in itertools.groupby(zip(numbers, loads, strict=True), lambda pair: pair[0]):
+            yield sorted((load for _, load in group), key=lambda load: -load.sizes.sum())
+
+    def _start(self, loads: list[_Load]) -> Callable[[], list[_Grown]]:
         spread, rows = self._spread, np.stack([load.sizes.sum(0) for load in loads])
         givers = np.flatnonzero(rows.any(0)).tolist()
         takers = [np.flatnonzero(rows[:, k]).tolist() for k in givers]
@@ -128,14 +134,15 @@ class Loads:
         ]
         work = Pass("Gathering", _copy_out, tasks, rows.sum(0)[givers].tolist())
         pieces: list[list[Handle]] = [[] for _ in loads]
-        for own, handles in zip(takers, spread.pool.keep(work, [*map(len, takers)]), strict=True):
+        kept = spread.pool.keep(work, [*map(len, takers)], waits=False)
+        for own, handles in zip(takers, kept, strict=True):
             for i, handle in zip(own, handles, strict=True):
                 pieces[i].append(handle)
         tasks = [
             (spread.brief, load.depth, load.nodes, load.sizes, self.tree_weights, own)
             for load, own in zip(loads, pieces, strict=True)
         ]
-        return spread.pool.map(Pass("Finishing", _grow_load, tasks, rows.sum(1).tolist()))
+        return spread.pool.start(Pass("Finishing", _grow_load, tasks, rows.sum(1).tolist()))
 
     def _subtrees(self, load: _Load, grown: _Grown) -> list[Subtree]:
         if lists_classes(self._job):

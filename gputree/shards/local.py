@@ -68,7 +68,10 @@ class LocalPool:
         self._run(work, add)
         return totals[0]
 
-    def keep(self, work: Pass, n_outputs: Sequence[int]) -> list[list[Handle]]:
+    def start(self, work: Pass) -> Callable[[], list[Any]]:
+        return self.map(work).copy
+
+    def keep(self, work: Pass, n_outputs: Sequence[int], waits: bool = True) -> list[list[Handle]]:
         return self.map(work._replace(step=lambda *task: self._folder.keep(work.step(*task))))
 
     def _run(self, work: Pass, receive: Callable[[int, Any], None]) -> None:

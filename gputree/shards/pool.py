@@ -42,7 +42,10 @@ class Pool(Protocol):
     def total(self, work: Pass, combine: Callable[[Any, Any], Any]) -> Any:
         """The results, combined in any order."""
 
-    def keep(self, work: Pass, n_outputs: Sequence[int]) -> list[list[Handle]]:
+    def start(self, work: Pass) -> Callable[[], list[Any]]:
+        """`map`, which a pool may leave running until its results are called for."""
+
+    def keep(self, work: Pass, n_outputs: Sequence[int], waits: bool = True) -> list[list[Handle]]:
         """Each task yields so many tuples of arrays, which stay in the pool."""
 
     def fetch(self, handles: Iterable[Handle]) -> Iterable[Any]: ...
