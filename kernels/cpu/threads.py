@@ -64,7 +64,7 @@ class Threads:
                 self._tasks.put((function, number, future))
             else:
                 future.set_result(function(number))
-        return [future.result() for future in futures]
+        return [_awaited(future) for future in futures]
 
     def _start_worker(self) -> None:
         worker = threading.Thread(None, self._serve, "gputree", [self._tasks], daemon=True)
@@ -99,6 +99,14 @@ class Threads:
         threads = self.count(work)
         step = -(-size // (threads * -(-size // (most * threads))))
         return [range(start, min(start + step, size)) for start in range(0, size, step)]
+
+
+def _awaited(future: Future[Any]) -> Any:
+    """In short waits: a signal that comes just before an endless one is not heard until its end."""
+    while not future.done():
+        with contextlib.suppress(TimeoutError):
+            future.exception(0.05)
+    return future.result()
 
 
 def _run(function: Callable[[int], Any], number: int, future: Future[Any]) -> None:
