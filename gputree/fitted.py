@@ -28,3 +28,5 @@ class Fitted(NamedTuple):
     oob_score: Any = None  # a float, unless the user's own metric gives something else
     oob_values: np.ndarray | None = None  # oob_decision_function_ or oob_prediction_
     leaf_targets: LeafTargets | None = None  # of a quantile forest
+    target: str | None = None  # the name of y, if it had one
+    notation: dict[str, Any] | None = None  # the options with which `train` read its CSV file

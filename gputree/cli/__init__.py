@@ -20,7 +20,7 @@ def main() -> None:
 
 
 def run(arguments: Sequence[str]) -> int:
-    """Run a command and return its exit status. An error is two lines at most, on stderr."""
+    """Run a command and return its exit status. An error goes to stderr."""
     try:
         from gputree.cli.commands import app
 
@@ -34,5 +34,5 @@ def run(arguments: Sequence[str]) -> int:
             return _INTERRUPTED
         text = error.format_message() if hasattr(error, "format_message") else str(error)
         lines = [line for line in text.splitlines() if line.strip()] or [type(error).__name__]
-        remark("error: " + "\n".join(lines[:2]))
+        remark("error: " + "\n".join(lines if isinstance(error, ValueError) else lines[:2]))
         return getattr(error, "exit_code", 1)

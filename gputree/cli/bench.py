@@ -1,6 +1,7 @@
 """`gputree bench`."""
 
 import copy
+import sys
 import time
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,21 +12,21 @@ from typer import Argument, Option
 
 import gputree as gt
 from gputree.cli import models, options
-from gputree.cli.source import Source, Spelling
+from gputree.cli.kept_rows import Room
 from gputree.cli.terminal import progress, say, say_table
-from gputree.cli.train import read_and_describe
+from gputree.cli.train import open_source, read_and_describe
 from gputree.cli.training_table import Choices, Task
 
 _FEWEST_ROWS = 10
 
 
-@options.grouped(choices=options.choices, spelling=options.spelling)
+@options.grouped(choices=options.choices, notation=options.notation)
 def bench(
     choices: Choices,
-    spelling: Spelling,
-    file: Annotated[
-        Path | None,
-        Argument(metavar="[FILE]", help="A CSV or Parquet file.", show_default="a generated table"),
+    notation: dict[str, Any],
+    files: Annotated[
+        list[Path] | None,
+        Argument(metavar="[FILE...]", help=options.FILES_HELP, show_default="a generated table"),
     ] = None,
     rows: Annotated[int, Option(min=_FEWEST_ROWS, help="Of the generated table.")] = 100_000,
     features: Annotated[int, Option(min=1, help="Of the generated table.")] = 28,
@@ -43,17 +44,21 @@ def bench(
     from gputree.backends import backend_problems
     from gputree.synthetic import make_table
 
-    if file is None:
+    if not files:
         if choices.target:
             raise ValueError("--target needs a file.")
         task: Task = choices.task or "classification"
         X, y = make_table(rows, features, 2 if task == "classification" else None)
         say(f"Generated {rows:,} rows x {features:,} features for {task}.")
     else:
-        table = read_and_describe(Source(file, spelling), choices)
+        with Room() as room:
+            room.size = sys.maxsize  # scikit-learn needs the rows in memory
+            table = read_and_describe(
+                open_source(files, notation, choices, room), choices, notation
+            )
         X, y, task = table.features, table.target, table.task
         if len(y) < _FEWEST_ROWS:
-            raise ValueError(f"{file} has too few rows to hold some out.")
+            raise ValueError(f"{files[0]} has too few rows to hold some out.")
     used, held = models.hold_out(len(y), seed=0)
 
     threads = effective_n_jobs(-1 if jobs is None else jobs)
@@ -82,6 +87,11 @@ def bench(
         for line, (seconds, _, _) in zip(lines, results.values(), strict=True):
             line.append(f"{results['scikit-learn'][0] / seconds:.1f}x")
     say_table(header, lines)
+    if task == "classification":
+        baseline = np.unique(y[held], return_counts=True)[1].max() / len(held)
+        say(f"\nAlways answering the commonest class scores {baseline:.3f}.")
+    else:
+        say("\nAlways answering the mean scores 0.")
     for name, problem in problems.items():
         if problem:
             say(f"\nNot timed: {name}. {problem}")

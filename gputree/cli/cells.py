@@ -7,18 +7,17 @@ its column into text.
 import enum
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
-from functools import partial
-from typing import NamedTuple
 
-import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gputree.cli.source import FileColumn, Source, Spelling, literal
-from gputree.data.spelling import ISO_DATE, spelled_kind
+from gputree.cli.bad_cells import BadCells, Shape, settled
+from gputree.cli.notation import literal
+from gputree.cli.source import BAD_CELL, BadCell, FileColumn, Source
+from gputree.data.spelling import spelled_kind
 
 
-class Kind(enum.Enum):
+class Kind(enum.StrEnum):
     NUMBER = "number"
     BOOLEAN = "true or false"
     DATE = "date"
@@ -34,30 +33,16 @@ _STORED_KINDS = {
     r"varchar|enum|uuid|time": Kind.TEXT,
     r'"?null"?': Kind.BLANK,
 }
+_TOTAL = r"(?i)^ *(grand )?totals?:? *$"
 _SQL_TYPES = {Kind.NUMBER: "DOUBLE", Kind.BOOLEAN: "BOOLEAN", Kind.DATE: "TIMESTAMP"}
-_FAILED = "unreadable cell in "
-_NARROW = 100  # columns. Each parse is slow to plan, so past this those that are alike share one.
-_ADVICE = {
-    Kind.NUMBER: "--missing for a gap's marker, --decimal or --thousands for another notation",
-    Kind.BOOLEAN: "--missing for a gap's marker",
-    Kind.DATE: "--missing for a gap's marker, --date-format for a notation such as %d/%m/%Y",
-}
 
 
-class BadCellError(ValueError):
-    def __init__(self, message: str, column: FileColumn) -> None:
-        super().__init__(message)
-        self.column = column
-
-
-def stored_kind(column: FileColumn) -> Kind:
-    for pattern, kind in _STORED_KINDS.items():
-        if re.fullmatch(pattern, column.stored):
-            return kind
-    raise ValueError(
-        f"Column {column.name!r} holds {column.stored} values, which a tree cannot split. "
-        "Leave it out with --drop."
-    )
+def stored_kinds(columns: Sequence[FileColumn]) -> dict[FileColumn, Kind]:
+    rules = _STORED_KINDS.items()
+    kinds = {c: kind for c in columns for pattern, kind in rules if re.fullmatch(pattern, c.stored)}
+    if others := [f"{c.name!r} ({c.stored})" for c in columns if c not in kinds]:
+        raise ValueError(f"A tree cannot split {', '.join(others)}. Leave each out with --drop.")
+    return kinds
 
 
 def infer_kinds(
@@ -66,97 +51,114 @@ def infer_kinds(
     """The kinds of a CSV's columns, from its first `n_rows` or from all of them."""
     if not columns:
         return {}
-    spelling = source.spelling
-    limit = f"LIMIT {n_rows}" if n_rows else ""
+    notation, kinds = source.notation, dict.fromkeys(columns, Kind.BLANK)
     # The rule knows only the plain notations, so it gets those for what the options let us read.
     query = f"""
-        WITH chosen AS (SELECT {", ".join(c.sql for c in columns)} FROM {source.rows} {limit}),
-        counted AS (
-            SELECT name, raw, count(*) AS n
-            FROM chosen UNPIVOT (raw FOR name IN (COLUMNS(*))) GROUP BY ALL
-        )
-        SELECT name, list(n), list(CASE
-            WHEN {_date("cell", spelling)} IS NOT NULL THEN '1970-01-01'
-            WHEN {_number("cell", spelling)} IS NOT NULL THEN {_plain_digits("cell", spelling)}
+        SELECT place, list(n), list(CASE
+            WHEN {notation.date("cell")} IS NOT NULL THEN '1970-01-01'
+            WHEN {notation.number("cell")} IS NOT NULL THEN {notation.plain_digits("cell")}
             ELSE cell END)
-        FROM (SELECT name, trim(raw) AS cell, n FROM counted)
-        WHERE NOT {_is_missing("cell", spelling)} GROUP BY name
+        FROM (
+            SELECT place, trim(raw) AS cell, count(*) AS n
+            FROM ({_cell_by_cell(columns, f"(FROM rows LIMIT {n_rows or 'ALL'})")}) GROUP BY ALL
+        )
+        WHERE NOT {notation.is_missing("cell")} GROUP BY place
     """
-    found = {}
-    with source.explaining():
-        for batch in source.connection.sql(query).to_arrow_reader(1):  # a column at a time
-            [name], [counts], [texts] = batch.columns
+    for batch in source.batches(query, 1):  # a column at a time
+        for place, counts, texts in zip(*batch.columns, strict=True):
             kind = spelled_kind(texts.values.to_numpy(False), counts.values.to_numpy(), missing=())
-            found[name.as_py()] = Kind[kind.upper()]
-    return {column: found.get(column.sql, Kind.BLANK) for column in columns}
+            kinds[columns[place.as_py()]] = Kind[kind.upper()]
+    return kinds
 
 
-class Selection(NamedTuple):
-    """Columns of a file, each converted to a kind. In `no_codes`, a cell such as 007 is bad."""
+class Selection:
+    """Columns of the files, each converted to a kind.
 
-    source: Source
-    kinds: Sequence[tuple[FileColumn, Kind]]
-    no_codes: Collection[FileColumn] = ()
+    Training gives `guessed`, the columns whose kind came from their first rows. There a cell such
+    as 007 is bad. Only training drops a unit unasked: a model of 0.19 must not be given 19%.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        kinds: Sequence[tuple[FileColumn, Kind]],
+        guessed: Collection[FileColumn] | None = None,
+    ) -> None:
+        self.source, self.kinds, self.guessed = source, kinds, guessed
+        self.ends_with_totals = False  # known once every batch is read
+        # A parse is slow to plan, so the columns that are alike share one.
+        self._alike: dict[tuple[Kind, bool], list[FileColumn]] = {}
+        self._cells = []
+        for column, kind in kinds:
+            if column.stored == "varchar" and kind in _SQL_TYPES:
+                is_guessed = column in (guessed or ())
+                (alike := self._alike.setdefault((kind, is_guessed), [])).append(column)
+                self._cells.append(f"{kind.name}_{is_guessed}_list[{len(alike)}]")
+            else:
+                self._cells.append(_cast(column, kind))
 
     def batches(self, n_rows: int) -> Iterator[pa.RecordBatch]:
-        """At least one batch, in the file's order, with a column for each of `kinds`."""
-        cells, lists, alike = [], ["*"], dict[tuple[Kind, bool], list[int]]()
-        for place, (column, kind) in enumerate(self.kinds):
-            rule = kind, column in self.no_codes
-            if column.stored != "varchar" or kind not in _SQL_TYPES:
-                cell = _cast(column, kind)
-            elif len(self.kinds) <= _NARROW:
-                cell = self._parsed(column.sql, *rule, f"error('{_FAILED}{place}')")
-            else:
-                (places := alike.setdefault(rule, [])).append(place)
-                cell = f"list{places[0]}[{len(places)}]"
-            cells.append(f"{cell} v{place}")
-        for rule, places in alike.items():
-            texts = ", ".join(self.kinds[place][0].sql for place in places)
-            parsed = self._parsed("cell", *rule, f"error('{_FAILED}' || {places}[i])")
-            lists.append(f"list_transform([{texts}], lambda cell, i: {parsed}) list{places[0]}")
-        query = f"SELECT {', '.join(cells)} FROM (SELECT {','.join(lists)} FROM {self.source.rows})"
-        with self.source.explaining():
+        """At least one batch, in the files' order, with a column for each of `kinds`."""
+        cells = "".join(f"{cell} v{place}, " for place, cell in enumerate(self._cells))
+        cells += f"regexp_matches(c0, '{_TOTAL}')" if self.source.is_csv else "false"
+        done = n_totals = 0
+        while True:
+            lists = "".join(
+                f", list_transform([{', '.join(c.sql for c in columns)}], lambda raw: "
+                f"{self._parsed(kind, no_code, BAD_CELL)}) {kind.name}_{no_code}_list"
+                for (kind, no_code), columns in self._alike.items()
+            )
+            query = f"SELECT {cells} AS is_total FROM (SELECT *{lists} FROM rows)"
             try:
-                reader = self.source.connection.sql(query).to_arrow_reader(n_rows)
-                yield next(reader, pa.RecordBatch.from_pylist([], reader.schema))
-                yield from reader
-            except (duckdb.Error, OSError) as error:
-                if failed := re.search(rf"Error: {_FAILED}(\d+)$", str(error)):
-                    raise self._bad_cell(*self.kinds[int(failed[1])]) from error
-                raise
+                for batch in self.source.batches(query, n_rows, done):
+                    yield batch.drop_columns("is_total")
+                    done, marks = done + len(batch), batch["is_total"].drop_null()
+                    n_totals += marks.true_count
+                    if len(marks):  # where it is common, Total is a category
+                        is_rare = n_totals <= len(self.source.files)
+                        self.ends_with_totals = is_rare and marks[-1].as_py()
+                return
+            except BadCell:
+                shapes = self._shapes()
+                notation = settled(self.source, shapes, with_units=self.guessed is not None)
+                if notation == self.source.notation:
+                    raise BadCells(self.source, shapes) from None
+                self.source.notation = notation
 
-    def _parsed(self, cell: str, kind: Kind, no_code: bool, otherwise: str) -> str:
-        spelling = self.source.spelling
-        gap = f"CASE WHEN NOT {_is_missing(cell, spelling)} THEN {otherwise} END"
+    def _parsed(self, kind: Kind, no_code: bool, otherwise: str) -> str:
+        notation = self.source.notation
+        gap = f"CASE WHEN NOT {notation.is_missing('raw')} THEN {otherwise} END"
         if kind is not Kind.NUMBER:
-            value = _date(f"trim({cell})", spelling) if kind is Kind.DATE else _boolean(cell)
-            return f"coalesce({value}, {gap})"
-        number = _number(cell, spelling)
-        value = f"coalesce({number}, {_boolean(cell)}::DOUBLE, {gap})"
-        for marker in spelling.missing:
+            parse = notation.date if kind is Kind.DATE else notation.boolean
+            return f"coalesce({parse('raw')}, {gap})"
+        number = notation.number("raw")
+        value = f"coalesce({number}, {notation.boolean('raw')}::DOUBLE, {gap})"
+        for marker in notation.missing:
             if re.fullmatch(r"[-+]?([\d.]+|inf)", marker):  # so that -999 also covers -999.0
                 value = f"if({number} = TRY_CAST({literal(marker)} AS DOUBLE), NULL, {value})"
-        if no_code:  # a cheap test that every code passes
-            code = f"{cell} >= '00' AND {cell} < '0:' OR contains({cell}, '_')"
-            value = f"if({code}, {otherwise}, {value})"
-        return value
+        code = "raw >= '00' AND raw < '0:' OR contains(raw, '_')"  # every code passes this test
+        return f"if({code}, {otherwise}, {value})" if no_code else value
 
-    def _bad_cell(self, column: FileColumn, kind: Kind) -> BadCellError:
-        # A bad cell is the only one whose value depends on what stands in for bad cells.
-        stand_in = {Kind.NUMBER: "0", Kind.BOOLEAN: "true", Kind.DATE: "TIMESTAMP 'epoch'"}[kind]
-        parsed = partial(self._parsed, column.sql, kind, column in self.no_codes)
-        [(row, cell)] = self.source.connection.execute(
-            f"SELECT row, {column.sql} FROM "
-            f"(SELECT row_number() OVER () AS row, {column.sql} FROM {self.source.rows}) "
-            f"WHERE {parsed(stand_in)} IS DISTINCT FROM {parsed('NULL')} LIMIT 1"
-        ).fetchall()
-        return BadCellError(
-            f"{self.source.path}, data row {row:,}: {cell[:60]!r} in column {column.name!r} is not "
-            f"{'' if kind is Kind.BOOLEAN else 'a '}{kind.value}.\n"
-            f"Correct it, or pass {_ADVICE[kind]}.",
-            column,
-        )
+    def _shapes(self) -> dict[FileColumn, list[Shape]]:
+        """Of every column that has bad cells, in the order of the columns and of the rows."""
+        found: dict[FileColumn, list[Shape]] = {}
+        for (kind, no_code), columns in self._alike.items():
+            # A bad cell is the only one whose value depends on what stands in for bad cells.
+            other = "TIMESTAMP 'epoch'" if kind is Kind.DATE else f"0::{_SQL_TYPES[kind]}"
+            either = " IS DISTINCT FROM ".join(
+                self._parsed(kind, no_code, v) for v in (other, "NULL")
+            )
+            shape = "left(raw, 10)" if kind is Kind.DATE else r"regexp_replace(raw, '\d', '9', 'g')"
+            query = f"""
+                SELECT place, count(*), min(row) AS first, if(is_bad, arg_min(raw, row), NULL)
+                FROM (FROM ({_cell_by_cell(columns, "rows")}) SELECT *, {either} AS is_bad)
+                WHERE NOT {self.source.notation.is_missing("raw")}
+                GROUP BY place, is_bad, if(is_bad, {shape}, NULL) ORDER BY first
+            """
+            for batch in self.source.batches(query, 1 << 16):
+                for place, *facts in zip(*batch.to_pydict().values(), strict=True):
+                    found.setdefault(columns[place], []).append(Shape(kind, *facts))
+        return {c: found[c] for c, _ in self.kinds if any(s.cell for s in found.get(c, ()))}
 
 
 def recode(cells: pa.ChunkedArray, level_of: Callable[[str], str | None]) -> pa.DictionaryArray:
@@ -169,41 +171,16 @@ def recode(cells: pa.ChunkedArray, level_of: Callable[[str], str | None]) -> pa.
     return pa.DictionaryArray.from_arrays(indices, dictionary)
 
 
+def _cell_by_cell(columns: Sequence[FileColumn], rows: str) -> str:
+    """Each `raw` cell, with its `row` and its `place` among the columns."""
+    return f"""SELECT row, unnest(range({len(columns)})) AS place, unnest(cells) AS raw FROM (
+        SELECT row_number() OVER () AS row, [{", ".join(c.sql for c in columns)}] AS cells
+        FROM {rows})"""
+
+
 def _cast(column: FileColumn, kind: Kind) -> str:
     if kind is Kind.NUMBER and column.stored in ("float", "double"):
         return f"nullif({column.sql}, 'NaN')"
     exact = kind is Kind.NUMBER and column.stored.endswith(("bigint", "integer"))
     cast = _SQL_TYPES.get(kind, "VARCHAR")
     return column.sql if exact or kind is Kind.STORED else f"{column.sql}::{cast}"
-
-
-def _is_missing(cell: str, spelling: Spelling) -> str:
-    return f"(trim({cell}) IN ({', '.join(map(literal, ('', *spelling.missing)))}))"
-
-
-def _boolean(cell: str) -> str:
-    return f"(CASE lower(trim({cell})) WHEN 'true' THEN true WHEN 'false' THEN false END)"
-
-
-def _number(cell: str, spelling: Spelling) -> str:
-    return f"TRY_CAST({_plain_digits(cell, spelling)} AS DOUBLE)"
-
-
-def _plain_digits(cell: str, spelling: Spelling) -> str:
-    if spelling.thousands:
-        mark = r"\pZ" if spelling.thousands == " " else f"[{spelling.thousands}]"
-        grouped = literal(rf" *[-+]?\d{{1,3}}({mark}\d{{3}})+([{spelling.decimal}]\d*)? *")
-        joined = f"regexp_replace({cell}, {literal(mark)}, '', 'g')"
-        cell = f"if(regexp_full_match({cell}, {grouped}), {joined}, {cell})"
-    if spelling.decimal == ",":  # swapped, so that a point is refused rather than taken for one
-        cell = f"translate({cell}, ',.', '.,')"
-    return cell
-
-
-def _date(cell: str, spelling: Spelling) -> str:
-    # Only a zoned cast honours an offset, and only the pattern stops 1-2-3 from being a date.
-    is_iso = f"regexp_full_match({cell}, {literal(ISO_DATE)})"
-    value = f"if({is_iso}, TRY_CAST({cell} AS TIMESTAMPTZ), NULL)"
-    if spelling.date_format:
-        value = f"coalesce(try_strptime({cell}, {literal(spelling.date_format)}), {value})"
-    return f"{value}::TIMESTAMP"

@@ -4,6 +4,7 @@ import typer
 
 from gputree.cli.bench import bench
 from gputree.cli.demo import demo
+from gputree.cli.evaluate import evaluate
 from gputree.cli.info import info
 from gputree.cli.predict import predict
 from gputree.cli.show import show
@@ -15,5 +16,5 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (train, predict, show, bench, demo, info):
+for command in (train, predict, evaluate, show, bench, demo, info):
     app.command()(command)

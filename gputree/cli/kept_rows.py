@@ -2,15 +2,13 @@
 
 import itertools
 import tempfile
-from collections.abc import Iterator
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
 import pyarrow as pa
 
-from gputree.cli.cells import Selection
 from gputree.kernels.host_memory import free_bytes
 
 _COPIES = 4  # of the rows, while a model is fitted on them in memory
@@ -34,28 +32,29 @@ class Room:
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
-    def write(self, batch: pa.RecordBatch) -> Path:
-        """A file for each batch, since each has categories of its own."""
+    @contextmanager
+    def new_file(self, suffix: str) -> Iterator[Path]:
         try:
             if self._folder is None:
                 made = tempfile.TemporaryDirectory("", "gputree-", self._parent)
                 self._folder = Path(self._stack.enter_context(made))
-            path = self._folder / f"{next(self._numbers)}.arrow"
-            with path.open("wb") as file, pa.ipc.new_file(file, batch.schema) as writer:
-                writer.write_batch(batch)
+            yield self._folder / f"{next(self._numbers)}{suffix}"
         except OSError as error:
             raise OSError(
-                f"The table does not fit in memory, and the temporary folder "
+                f"The table needs a copy, and the temporary folder "
                 f"{self._parent or tempfile.gettempdir()} cannot take it: "
                 f"{error.strerror or error}.\nChoose another with --temp-folder."
             ) from error
+
+    def write(self, batch: pa.RecordBatch) -> Path:
+        """A file for each batch, since each has categories of its own."""
+        with self.new_file(".arrow") as path, pa.ipc.new_file(str(path), batch.schema) as writer:
+            writer.write_batch(batch)
         return path
 
 
 class KeptRows:
-    """Without a `Room`, they all stay in memory."""
-
-    def __init__(self, room: Room | None) -> None:
+    def __init__(self, room: Room) -> None:
         self.room, self.n_rows, self._bytes = room, 0, 0
         self.batches: list[pa.RecordBatch] = []
         self.files: list[Path] = []
@@ -64,7 +63,7 @@ class KeptRows:
         self.n_rows += len(batch)
         self._bytes += batch.nbytes
         self.batches.append(batch)
-        if self.room and self._bytes > self.room.size:
+        if self._bytes > self.room.size:
             self.files += map(self.room.write, self.batches)
             self.batches.clear()
 
@@ -81,29 +80,15 @@ class KeptRows:
         return ds.dataset(list(map(str, self.files)), schema, "arrow")
 
 
-def in_parts(selection: Selection, room: Room | None) -> Iterator[pa.Table]:
+def in_parts(batches: Callable[[int], Any], width: int, room: Room) -> Iterator[pa.Table]:
     """At least one. Narrow batches are joined, since each part codes its own texts."""
-    most = (room or Room()).size // _PARTS_IN_ROOM
-    n_rows = min(max(most // (16 * len(selection.kinds)), _FEWEST_BATCH_ROWS), _MOST_BATCH_ROWS)
+    most = room.size // _PARTS_IN_ROOM
+    n_rows = min(max(most // (16 * width), _FEWEST_BATCH_ROWS), _MOST_BATCH_ROWS)
     waiting, size = [], 0
-    for batch in selection.batches(n_rows):
+    for batch in batches(n_rows):
         waiting.append(batch)
         if (size := size + batch.nbytes) > min(most, _JOINED_BYTES):
             yield pa.Table.from_batches(waiting)
             waiting, size = [], 0
     if waiting:
         yield pa.Table.from_batches(waiting)
-
-
-def picked_rows(dataset: Any, picked: np.ndarray, room: Room) -> Any:
-    """The rows of a mask, as a dataset of new files."""
-    import pyarrow.dataset as ds
-
-    def batches() -> Iterator[pa.RecordBatch]:
-        start = 0
-        for path in dataset.files:
-            with pa.OSFile(path) as file:
-                batch = pa.ipc.open_file(file).get_batch(0)
-            yield batch.filter(picked[start : (start := start + len(batch))])
-
-    return ds.dataset([str(room.write(batch)) for batch in batches()], dataset.schema, "arrow")

@@ -4,50 +4,65 @@ import datetime
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from gputree.cli.cells import Kind, Selection, recode
+from gputree.cli.kept_rows import Room
 from gputree.cli.models import feature_names
+from gputree.cli.notation import Notation
 from gputree.cli.source import FileColumn, Source, tidy
 
 _BATCH_CELLS = 1 << 22
 _KINDS = {"number": Kind.NUMBER, "boolean": Kind.NUMBER, "date": Kind.DATE}
 
 
+def source_for(model: Any, paths: Sequence[Path], given: dict[str, Any], room: Room) -> Source:
+    """Read as the model's training file was, but for the options given."""
+    known = {k: v for k, v in (model._fitted.notation or {}).items() if k in Notation._fields}
+    if given.get("decimal", "") == known.get("thousands"):
+        del known["thousands"]
+    return Source(paths, Notation.of(known | given), feature_names(model), room)
+
+
+def batch_rows(model: Any) -> int:
+    return max(256, _BATCH_CELLS // (model.n_features_in_ + model._forest.width))
+
+
 class ModelInput:
     """Of the rows so far, `unseen` counts unknown categories by column, and `blank` empty rows."""
 
-    def __init__(self, source: Source, model: Any, keep: Sequence[str]) -> None:
-        self.source = source
-        self.names = feature_names(model)
-        self.features = model._schema.columns
-        self.kept = source.find_each(keep)
-        self.unseen: Counter[str] = Counter()
-        self.blank = 0
+    def __init__(
+        self, source: Source, model: Any, extra: Sequence[tuple[FileColumn, Kind]]
+    ) -> None:
+        self.source, self.names, self.features = source, feature_names(model), model._schema.columns
+        self.unseen, self.blank = Counter[str](), 0
         try:
-            columns = source.find_each(self.names)
+            self.found = source.find(self.names)
         except ValueError as error:
             if model._schema.names is not None:
                 raise
             raise ValueError(
-                f"The model's columns have no names, so {source.path} needs a header that calls "
+                f"The model's columns have no names, so {source.name} needs a header that calls "
                 f"them x0 to x{len(self.names) - 1}."
             ) from error
-        self.kinds = [(c, _kind(f, c)) for c, f in zip(columns, self.features, strict=True)]
-        self.kinds += [(column, Kind.STORED) for column in self.kept]
-        self.batch_rows = max(256, _BATCH_CELLS // (len(self.kinds) + sum(model._forest.n_classes)))
+        kinds = [
+            (c, kind_for(f, c)) for c, f in zip(self.found.values(), self.features, strict=True)
+        ]
+        self.selection = Selection(source, [*kinds, *extra])
+        self.batch_rows = batch_rows(model)
 
-    def __iter__(self) -> Iterator[tuple[pa.Table, dict[str, pa.ChunkedArray]]]:
-        """Each batch's features, and its kept columns as the file has them."""
+    def __iter__(self) -> Iterator[tuple[pa.Table, list[pa.ChunkedArray]]]:
+        """Each batch's features, and its `extra` columns."""
         matchers = {
-            place: self._matcher(feature.levels)
+            place: matcher(feature.levels)
             for place, feature in enumerate(self.features)
-            if self.kinds[place][1] is Kind.TEXT
+            if self.selection.kinds[place][1] is Kind.TEXT
         }
-        for batch in Selection(self.source, self.kinds).batches(self.batch_rows):
+        for batch in self.selection.batches(self.batch_rows):
             cells = pa.table(batch).columns
             count = len(self.names)
             if all(column.null_count for column in cells[:count]):
@@ -62,17 +77,17 @@ class ModelInput:
                     self.unseen[self.names[place]] += len(gaps) - strangers.null_count
                 if self.features[place].level_types == {int}:
                     cells[place] = _as_integers(cells[place], self.features[place].levels)
-            kept = {column.name: c for column, c in zip(self.kept, cells[count:], strict=True)}
-            yield pa.table(cells[:count], names=self.names), kept
-
-    def _matcher(self, levels: Sequence[Any]) -> Callable[[str], str | None]:
-        """A known level wins over a marker: NA stays a category if the model learned it as one."""
-        exact = {str(level): str(level) for level in levels}
-        tidied = {tidy(level): level for level in exact}
-        return lambda text: exact.get(text, tidied.get(tidy(text)))
+            yield pa.table(cells[:count], names=self.names), cells[count:]
 
 
-def _kind(feature: Any, column: FileColumn) -> Kind:
+def matcher(levels: Sequence[Any]) -> Callable[[str], str | None]:
+    """A known level wins over a marker: NA stays a category if the model learned it as one."""
+    exact = {str(level): str(level) for level in levels}
+    tidied = {tidy(level): level for level in exact}
+    return lambda text: exact.get(text, tidied.get(tidy(text)))
+
+
+def kind_for(feature: Any, column: FileColumn) -> Kind:
     if feature.kind != "category":
         return _KINDS.get(feature.kind, Kind.STORED)
     types = feature.level_types

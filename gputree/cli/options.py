@@ -9,12 +9,17 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, BadParameter, Option
 
-from gputree.cli.source import Spelling
 from gputree.cli.training_table import Choices, Task
 from gputree.data.spelling import MISSING_MARKERS
 
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model that `train` saved.")]
-DataFile = Annotated[Path, Argument(metavar="FILE", help="A CSV (.gz, .zst) or Parquet file.")]
+FILES_HELP = "CSV (.gz, .zst) or Parquet files, a folder of them, or a pattern."
+DataFiles = Annotated[list[Path], Argument(metavar="FILE...", help=FILES_HELP)]
+TempFolder = Annotated[
+    Path | None,
+    Option(exists=True, file_okay=False, help="For temporary files.", show_default="the system's"),
+]
+PredictingBackend = Annotated[Literal["auto", "numpy"], Option(help="numpy keeps off the GPU.")]
 BackendName = Annotated[Literal["auto", "cuda", "numpy"], Option(help="Where the work runs.")]
 Jobs = Annotated[int | None, Option(help="CPU threads.", show_default="every core")]
 MaxDepth = Annotated[int | None, Option(min=1, help="Levels of splits.", show_default="no limit")]
@@ -37,13 +42,18 @@ def _columns(description: str, *names: str, **settings: Any) -> Any:
     return Option(*names, help=description, rich_help_panel="Columns", **settings)
 
 
-def spelling(
+def notation(
     delimiter: Annotated[str | None, _csv("Between fields.", show_default="detected")] = None,
-    skip_rows: Annotated[int, _csv("Lines above the header.", min=0)] = 0,
-    encoding: Annotated[Literal["utf-8", "utf-16", "latin-1"], _csv("Of the text.")] = "utf-8",
-    decimal: Annotated[Literal[".", ","], _csv("The decimal mark.")] = ".",
+    skip_rows: Annotated[int | None, _csv("Lines above the header.", min=0)] = None,
+    encoding: Annotated[
+        str | None, _csv("Any Python codec, such as cp1252.", show_default="utf-8")
+    ] = None,
+    decimal: Annotated[
+        Literal[".", ","] | None, _csv("The decimal mark.", show_default=".")
+    ] = None,
     thousands: Annotated[str | None, _csv("The mark between thousands.")] = None,
-    date_format: Annotated[str | None, _csv("For dates not in ISO form, such as %d/%m/%Y.")] = None,
+    unit: Annotated[list[str] | None, _csv("Text beside a number, such as kg. Repeatable.")] = None,
+    date_format: Annotated[list[str] | None, _csv("Such as %d/%m/%Y. Repeatable.")] = None,
     missing: Annotated[
         list[str] | None,
         _csv(
@@ -51,9 +61,9 @@ def spelling(
             show_default=" ".join(MISSING_MARKERS),
         ),
     ] = None,
-) -> Spelling:
-    markers = tuple(missing or MISSING_MARKERS)
-    return Spelling(delimiter, skip_rows, encoding, decimal, thousands, date_format, markers)
+) -> dict[str, Any]:
+    """Those that were given."""
+    return {name: value for name, value in locals().items() if value is not None}
 
 
 def choices(

@@ -13,7 +13,7 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from gputree.atomic import replacing
-from gputree.cli.source import PARQUET_SUFFIXES
+from gputree.cli.files import PARQUET_SUFFIXES
 
 # What a spreadsheet would run. A plain number or a lone sign is not, and stays as it is.
 _FORMULA = r"^(\s*[=@]|\s*[-+].|[\t\r])"

@@ -1,6 +1,7 @@
 """`gputree train`."""
 
 import copy
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,10 +11,13 @@ from typing import Annotated, Any, Literal
 from typer import Option
 
 import gputree as gt
-from gputree.cli import models, options
-from gputree.cli.kept_rows import Room, picked_rows
+from gputree.cli import models, options, report, scores
+from gputree.cli.files import unpacked
+from gputree.cli.held_out import labelled_parts, some_rows
+from gputree.cli.kept_rows import Room
+from gputree.cli.notation import Notation
 from gputree.cli.output import check_output
-from gputree.cli.source import COMPRESSIONS, Source, Spelling
+from gputree.cli.source import Source
 from gputree.cli.terminal import progress, say, say_table
 from gputree.cli.training_table import Choices, TrainingTable, read_training_table
 
@@ -22,11 +26,11 @@ _FEWEST_SCORED_ROWS = 10
 _CONNECT_SECONDS = 10
 
 
-@options.grouped(choices=options.choices, spelling=options.spelling)
+@options.grouped(choices=options.choices, notation=options.notation)
 def train(
-    file: options.DataFile,
+    files: options.DataFiles,
     choices: Choices,
-    spelling: Spelling,
+    notation: dict[str, Any],
     output: Annotated[
         Path | None,
         Option("--output", "-o", help="Where to save the model.", show_default="NAME.gputree"),
@@ -63,15 +67,7 @@ def train(
             show_default="what is free",
         ),
     ] = None,
-    temp_folder: Annotated[
-        Path | None,
-        Option(
-            exists=True,
-            file_okay=False,
-            help="For what does not fit in memory.",
-            show_default="the system's",
-        ),
-    ] = None,
+    temp_folder: options.TempFolder = None,
     scheduler: Annotated[
         str | None, Option(metavar="ADDRESS", help="Train a forest on this Dask cluster.")
     ] = None,
@@ -80,19 +76,19 @@ def train(
     if not models.is_forest(model) and (trees or scheduler):
         raise ValueError(f"--trees and --scheduler are for forests, not for --model {model}.")
     given, choices = choices, models.choices_for(model, choices)
-    source = Source(file, spelling)
-    unpacked = file.with_suffix("") if file.suffix.lower() in COMPRESSIONS else file
-    output = output or Path(f"{unpacked.stem}.gputree")
-    check_output(output, file)
     if backend == "cuda" and not scheduler:
         from gputree.backends import choose_backend
 
         choose_backend(backend, work=0)  # fail before a long read
 
     with _cluster(scheduler) as client, Room(memory_budget, temp_folder) as room:
+        if client:  # workers on other machines could not read this one's temporary files
+            room.size = sys.maxsize
+        source = open_source(files, notation, choices, room)
+        output = output or _default_output(files[0], source.files[0])
+        check_output(output, *source.files)
         why = None if choices == given else f"--model {model}"
-        # Workers on other machines could not read this one's temporary files.
-        table = read_and_describe(source, choices, why, None if client else room)
+        table = read_and_describe(source, choices, notation, why)
         source.connection.close()
         if class_weight and table.task == "regression":
             raise ValueError("--class-weight is for classification.")
@@ -115,20 +111,42 @@ def train(
         ).set_params(max_bins=max_bins or None)
         verdict = _fit_and_score(estimator, table, client, score, room)
 
+    # The header is found anew in each file, so the lines above it are not remembered.
+    remembered = source.notation._replace(skip_rows=0).options()
+    estimator._restore(estimator._fitted._replace(target=table.target_name, notation=remembered))
     with progress("Saving"):
         estimator.save(output)
     if verdict:
-        say(verdict)
+        report.say_scores(*verdict)
+    elif score:
+        say("Too few rows for a score.")
     models.say_importances(estimator)
     say(f"\nSaved {output} ({output.stat().st_size / 1e6:,.2f} MB).")
 
 
+def open_source(
+    files: list[Path], notation: dict[str, Any], choices: Choices, room: Room
+) -> Source:
+    if not choices.target:
+        raise ValueError("Name the column to predict with --target.")
+    return Source(files, Notation.of(notation), [choices.target], room)
+
+
+def _default_output(argument: Path, first: Path) -> Path:
+    name = argument.resolve().name if argument.is_dir() else unpacked(first).stem
+    return Path(f"{name}.gputree")
+
+
 def read_and_describe(
-    source: Source, choices: Choices, why: str | None = None, room: Room | None = None
+    source: Source, choices: Choices, given: dict[str, Any], why: str | None = None
 ) -> TrainingTable:
-    with progress(f"Reading {source.path.name}"):
-        table = read_training_table(source, choices, room)
-    say(f"Read {table.n_rows:,} rows of {source.path}.\n")
+    with progress(f"Reading {source.name}"):
+        table = read_training_table(source, choices)
+    several = f" ({len(source.files):,} files)" * (len(source.files) > 1)
+    say(f"Read {table.n_rows:,} rows of {source.name}{several}.")
+    if chosen := report.chosen_options(source, given):
+        say(chosen)
+    say()
     say_table(("column", "read as"), table.readings)
     say()
     for note in table.notes:
@@ -141,44 +159,33 @@ def read_and_describe(
 @models.expecting_unseen_levels()
 def _fit_and_score(
     estimator: Any, table: TrainingTable, client: Any, score: bool, room: Room
-) -> str | None:
-    """Fit on every row. Returns a sentence with the score."""
-    X, y, metric = table.features, table.target, models.score_name(estimator)
-    verdict = None
-    if score and table.n_rows < _FEWEST_SCORED_ROWS:
-        verdict = "Too few rows for a score."
-    elif score and getattr(estimator, "bootstrap", False):
-        estimator.set_params(oob_score=estimator.n_estimators >= _FEWEST_OUT_OF_BAG_TREES)
-    out_of_bag = getattr(estimator, "oob_score", False)
-    if score and not (verdict or out_of_bag):
+) -> tuple[str, scores.Scores, str] | None:
+    """Fit on every row. Returns the arguments of `say_scores`."""
+    X, y, verdict = table.features, table.target, None
+    score = score and table.n_rows >= _FEWEST_SCORED_ROWS
+    out_of_bag = scores.OutOfBag()
+    if (
+        score
+        and getattr(estimator, "bootstrap", False)
+        and estimator.n_estimators >= _FEWEST_OUT_OF_BAG_TREES
+    ):
+        estimator.set_params(oob_score=out_of_bag)
+    elif score:
         held, trial = models.held_rows(table.n_rows, estimator.random_state), copy.copy(estimator)
-        with _some_rows(X, y, ~held, room) as (some, labels):
+        with some_rows(X, y, ~held, room) as (some, labels):
             _fit(trial, some, labels, client, "Training on four fifths, for the score")
-        with _some_rows(X, y, held, room) as (some, labels):
-            verdict = (
-                f"Held-out {metric}: {trial.score(some, labels):.4f} (a trial model on "
-                f"{held.sum():,} other rows; the saved model learned from all rows)."
-            )
-        del trial, some, labels
+        with some_rows(X, y, held, room) as (some, labels):
+            again = (truth for _, truth in labelled_parts(trial, some, labels))
+            found = scores.of_model(trial, labelled_parts(trial, some, labels), again)
+        how = f"A trial model, scored on {held.sum():,} other rows. The saved one saw all rows."
+        verdict = "Held-out", found, how
+        del trial, some, labels, again
 
     start = time.perf_counter()
     _fit(estimator, X, y, client, "Training")
     seconds = time.perf_counter() - start
     say(f"Trained a {type(estimator).__name__} on {estimator.backend_} in {seconds:.1f} s.")
-    if out_of_bag:
-        verdict = f"Out-of-bag {metric}: {estimator.oob_score_:.4f}."
-    return verdict
-
-
-@contextmanager
-def _some_rows(X: Any, y: Any, picked: Any, room: Room) -> Iterator[tuple[Any, Any]]:
-    if not isinstance(y, str):
-        yield X.filter(picked), y[picked]
-        return
-    dataset = picked_rows(X, picked, room)
-    yield dataset, y
-    for path in dataset.files:
-        Path(path).unlink()
+    return verdict or (("Out-of-bag", out_of_bag.scores(estimator), "") if score else None)
 
 
 def _fit(estimator: Any, X: Any, y: Any, client: Any, description: str) -> None:

@@ -1,22 +1,22 @@
 """A whole file as features and a target, with an account of how each column was read."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gputree.cli.cells import BadCellError, Kind, Selection, infer_kinds, recode, stored_kind
-from gputree.cli.facts import ColumnFacts, Totals, Unlabelled, WholeNumbers
-from gputree.cli.kept_rows import KeptRows, Room, in_parts
+from gputree.cli.bad_cells import BadCells
+from gputree.cli.cells import Kind, Selection, infer_kinds, recode, stored_kinds
+from gputree.cli.facts import MOST_WHOLE_CLASSES, ColumnFacts
+from gputree.cli.kept_rows import KeptRows, in_parts
 from gputree.cli.source import FileColumn, Source
 
 Task = Literal["classification", "regression"]
 
 _SAMPLE_CELLS = 20_000
-_MOST_WHOLE_CLASSES = 20
 _MOST_INFERRED_CLASSES = 1000
 
 
@@ -34,6 +34,7 @@ class Choices(NamedTuple):
 class TrainingTable(NamedTuple):
     features: Any  # an Arrow table; or, for rows that outgrew their room, a dataset
     target: Any  # an array, or the name of the dataset's column
+    target_name: str
     n_rows: int
     task: Task
     task_reason: str
@@ -41,15 +42,8 @@ class TrainingTable(NamedTuple):
     notes: list[str]
 
 
-def read_training_table(
-    source: Source, choices: Choices, room: Room | None = None
-) -> TrainingTable:
-    if not choices.target:
-        raise ValueError("Name the column to predict with --target.")
-    names = list(
-        dict.fromkeys([choices.target, *choices.drop, *choices.categorical, *choices.numeric])
-    )
-    named = dict(zip(names, source.find_each(names), strict=True))
+def read_training_table(source: Source, choices: Choices) -> TrainingTable:
+    named = source.find([choices.target, *choices.drop, *choices.categorical, *choices.numeric])
     target = named[choices.target]
     left_out = {named[name]: "--drop" for name in choices.drop}
     if target in left_out:
@@ -63,55 +57,71 @@ def read_training_table(
     if choices.task == "regression":
         given[target] = Kind.NUMBER
     columns = [c for c in source.columns if c not in left_out]
-    read = _read(source, columns, given, target, room)
+    read = _read(source, columns, given, target, choices.drop_unlabelled)
 
-    notes = _check_rows(source, read, target, choices.drop_unlabelled)
+    counts = {"Empty rows": read.n_empty, "Rows without a target": read.n_unlabelled}
+    notes = [f"{what} left out: {count:,}." for what, count in counts.items() if count]
     readings = {column: facts.describe() for column, facts in read.facts.items()}
     notes += [note for c, facts in read.facts.items() if (note := facts.doubt(c in given))]
-    task, reason = _task(read.facts[target], read.numbers, choices.task)
+    task, reason = _task(read.facts[target], choices.task)
     left_out |= {c: "it is empty" for c, f in read.facts.items() if f.n_missing == f.n_rows}
     fields = {c: field for c, field in zip(columns, read.schema, strict=True) if c not in left_out}
     if len(fields) == 1:
-        raise ValueError(f"{source.path} has no column to learn from beside {target.name!r}.")
+        raise ValueError(f"{source.name} has no column to learn from beside {target.name!r}.")
     if task == "classification" and pa.types.is_floating(fields[target].type):
         fields[target] = fields[target].with_type(pa.int64())
-    readings[target] = f"target: {readings[target]}"
     readings |= {column: f"left out: {why}" for column, why in left_out.items()}
     listed = [(c.name or f"(column {i})", readings[c]) for i, c in enumerate(source.columns, 1)]
     rows = read.rows.as_schema(pa.schema(fields.values()))
     X, y = (rows, target.name) if read.rows.files else _apart(rows, target.name)
-    return TrainingTable(X, y, read.rows.n_rows, task, reason, listed, notes)
+    return TrainingTable(X, y, target.name, read.rows.n_rows, task, reason, listed, notes)
 
 
 class _Read:
-    """A file's labelled rows, and what was found on the way."""
+    """The labelled rows, and what was found on the way."""
 
-    def __init__(self, selection: Selection, target: FileColumn, room: Room | None) -> None:
-        self.facts = {column: ColumnFacts(column.name, kind) for column, kind in selection.kinds}
-        self.rows, self.numbers = KeptRows(room), WholeNumbers()
-        self.unlabelled, self.totals = Unlabelled(), Totals()
-        place = list(self.facts).index(target)
+    def __init__(self, selection: Selection, target: FileColumn) -> None:
+        self.selection, self.source, self.target = selection, selection.source, target
+        self.facts = {c: ColumnFacts(c.name, kind, c == target) for c, kind in selection.kinds}
+        self.rows = KeptRows(self.source.room)
+        self.n_rows = self.n_empty = self.n_unlabelled = self.first_unlabelled = 0
         try:
-            for part in in_parts(selection, room):
-                self._add(part, selection.source, place)
-        except BadCellError:
+            for part in in_parts(selection.batches, len(self.facts), self.source.room):
+                self._add(part)
+        except BadCells:
             self.rows.discard()
             raise
 
-    def _add(self, raw: pa.Table, source: Source, target: int) -> None:
-        facts = list(self.facts.values())
-        columns = zip(raw.columns, facts, strict=True)
-        cells = [_tidy(values, one.kind, source) for values, one in columns]
-        batch = pa.record_batch(cells, [one.name for one in facts])
-        if (labelled := self.unlabelled.add(batch, target)) is not None:
+    def _add(self, raw: pa.Table) -> None:
+        columns = zip(raw.columns, self.facts.values(), strict=True)
+        batch = pa.record_batch({f.name: _tidy(cells, f.kind, self.source) for cells, f in columns})
+        if batch[self.target.name].null_count:
+            labelled = batch[self.target.name].is_valid().to_numpy(False)
+            filled = np.any([c.is_valid().to_numpy(False) for c in batch.filter(~labelled)], 0)
+            if filled.any() and not self.n_unlabelled:
+                self.first_unlabelled = self.n_rows + 1 + int(np.flatnonzero(~labelled)[filled][0])
+            self.n_unlabelled += int(filled.sum())
+            self.n_empty += int((~filled).sum())
             batch = batch.filter(labelled)
-        for one, values in zip(facts, batch.columns, strict=True):
-            one.add(values)
-        if facts[target].kind is Kind.NUMBER:
-            self.numbers.add(batch[target])
-        self.totals.add(batch[0])
+        for facts, values in zip(self.facts.values(), batch.columns, strict=True):
+            facts.add(values)
+        self.n_rows += len(raw)
         self.rows.add(batch)
         self.schema = batch.schema
+
+    def problems(self, may_drop: bool) -> Iterator[str]:
+        source, name = self.source, repr(self.target.name)
+        if not self.rows.n_rows:
+            lacking = f"values in column {name}" if self.n_rows else "data rows"
+            yield f"{source.name} has no {lacking}."
+        elif self.n_unlabelled and not may_drop:
+            yield (
+                f"{source.name}: {name} is missing in {self.n_unlabelled:,} of {self.n_rows:,} "
+                f"rows, first in {source.where(self.first_unlabelled)}.\nPass --drop-unlabelled to "
+                "leave those rows out, or --missing '' if a text such as NA is a real label."
+            )
+        if self.selection.ends_with_totals:
+            yield f"{source.name} ends with a row of totals. Delete that row."
 
 
 def _read(
@@ -119,28 +129,31 @@ def _read(
     columns: list[FileColumn],
     given: dict[FileColumn, Kind],
     target: FileColumn,
-    room: Room | None,
+    may_drop: bool,
 ) -> _Read:
     """The kinds are those of the whole file, though plain numbers and dates are parsed once."""
-    if room:
-        source.keep_within(room.size)
-    undecided = [column for column in columns if column not in given]
-    guessed = set()
+    undecided, guessed = [column for column in columns if column not in given], set()
     if source.is_csv:
         kinds = infer_kinds(source, undecided, max(100, _SAMPLE_CELLS // len(columns)))
         guessed = {column for column, kind in kinds.items() if kind in (Kind.NUMBER, Kind.DATE)}
         kinds |= infer_kinds(source, [column for column in undecided if column not in guessed])
     else:
-        kinds = {column: stored_kind(column) for column in undecided}
-    kinds = {c: Kind.TEXT if kind is Kind.BLANK else kind for c, kind in (kinds | given).items()}
-    while True:
+        kinds = stored_kinds(undecided)
+    kinds, problems, read = kinds | given, [], None
+    while read is None:
+        chosen = [(c, Kind.TEXT if kinds[c] is Kind.BLANK else kinds[c]) for c in columns]
         try:
-            return _Read(Selection(source, [(c, kinds[c]) for c in columns], guessed), target, room)
-        except BadCellError as error:
-            if error.column not in guessed:
-                raise ValueError(f"{error} For text, pass --categorical.") from error
-            guessed.remove(error.column)
-            kinds |= infer_kinds(source, [error.column])
+            read = _Read(Selection(source, chosen, guessed), target)
+        except BadCells as error:
+            if doubted := guessed & error.columns:
+                kinds |= infer_kinds(source, list(doubted))
+                guessed -= doubted
+            else:  # as text they can be read on, to find what else is wrong
+                problems.append(f"{error} For text, pass --categorical.")
+                kinds |= dict.fromkeys(error.columns, Kind.TEXT)
+    if problems := [*problems, *read.problems(may_drop)]:
+        raise ValueError("\n".join(problems))
+    return read
 
 
 def _tidy(values: pa.ChunkedArray, kind: Kind, source: Source) -> pa.Array:
@@ -151,52 +164,29 @@ def _tidy(values: pa.ChunkedArray, kind: Kind, source: Source) -> pa.Array:
     return values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
 
 
-def _check_rows(source: Source, read: _Read, target: FileColumn, may_drop: bool) -> list[str]:
-    """Returns notes on the rows that were left out."""
-    found = read.unlabelled
-    if not read.rows.n_rows:
-        problem = f"no values in column {target.name!r}" if found.n_rows else "no data rows"
-        raise ValueError(f"{source.path} has {problem}.")
-    if found.n_others and not may_drop:
-        raise ValueError(
-            f"{source.path}: {target.name!r} is missing in {found.n_others:,} of {found.n_rows:,} "
-            f"rows, first in data row {found.first_other + 1:,}.\nPass --drop-unlabelled to leave "
-            "those rows out, or --missing '' if a text such as NA is a real label."
-        )
-    if source.is_csv and (last := read.totals.last_row()):
-        raise ValueError(f"{source.path} ends with a row of totals ({last!r}). Delete that row.")
-    counts = {"Empty rows": found.n_empty, "Rows without a target": found.n_others}
-    return [f"{what} left out: {count:,}." for what, count in counts.items() if count]
-
-
-def _task(target: ColumnFacts, numbers: WholeNumbers, task: Task | None) -> tuple[Task, str]:
+def _task(target: ColumnFacts, task: Task | None) -> tuple[Task, str]:
     """With what decided it."""
-    name, kind = repr(target.name), target.kind
+    name, kind, count = repr(target.name), target.kind, len(target.levels)
     if kind is Kind.DATE:
-        raise ValueError(
-            f"The target {name} holds dates. To use them as classes, pass --categorical."
-        )
-    if task is None and len(target.levels) > _MOST_INFERRED_CLASSES:
-        raise ValueError(
-            f"The target {name} has {len(target.levels):,} different texts. "
-            "If each is a class, pass --task classification."
-        )
+        raise ValueError(f"The target {name} holds dates. For classes, pass --categorical.")
     if kind is not Kind.NUMBER:
-        return "classification", "--task" if task else f"{name} is {kind.value}"
-    if task == "regression":
-        return task, "--task"
-    if task is None and not numbers.are_whole:
-        return "regression", f"{name} has fractions"
-    distinct = numbers.distinct()
-    reason = "--task" if task else f"{name} has {len(distinct):,} different whole numbers"
-    if task is None and len(distinct) > max(2, min(_MOST_WHOLE_CLASSES, target.n_rows // 2)):
-        return "regression", reason
-    if distinct.dtype.kind == "f" and (not numbers.are_whole or np.abs(distinct).max() >= 2**53):
+        if task is None and count > _MOST_INFERRED_CLASSES:
+            raise ValueError(
+                f"The target {name} has {count:,} different texts. "
+                "If each is a class, pass --task classification."
+            )
+        return "classification", "--task" if task else f"{name} is {kind}"
+    if task == "regression" or not (task or target.are_whole):
+        return "regression", "--task" if task else f"{name} has fractions"
+    most = max(2, min(MOST_WHOLE_CLASSES, target.n_rows // 2))
+    if task is None and count > most:
+        return "regression", f"{name} has over {most} different whole numbers"
+    if not target.are_whole or target.is_blurred:
         raise ValueError(
             f"The target {name} has fractions or numbers of 16 digits or more. "
             f"To make each spelling a class, pass --categorical {name}."
         )
-    return "classification", reason
+    return "classification", "--task" if task else f"{name} has {count} different whole numbers"
 
 
 def _apart(rows: pa.Table, target: str) -> tuple[pa.Table, np.ndarray]:

@@ -97,8 +97,12 @@ class TreeModel(ModelAttributes, Explaining, Running, MultiOutputMixin, BaseEsti
         if isinstance(X, np.memmap) or is_dataset(X):
             from gputree.estimators.batch_fit import fit_batches
 
-            return fit_batches(self, X, y, sample_weight)
-        return self._fit_whole(X, y, sample_weight)
+            fit_batches(self, X, y, sample_weight)
+        else:
+            self._fit_whole(X, y, sample_weight)
+        if isinstance(name := y if isinstance(y, str) else getattr(y, "name", None), str):
+            self._restore(self._fitted._replace(target=name))  # for `gputree evaluate`
+        return self
 
     @property
     def feature_importances_(self) -> np.ndarray:

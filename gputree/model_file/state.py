@@ -29,7 +29,8 @@ def pack_state(fitted: Fitted) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         "max_features": fitted.max_features,
         "samplings": [list(sampling[:3]) for sampling in fitted.samplings],
     }
-    return header, arrays
+    notes = {"target": fitted.target, "notation": fitted.notation}
+    return header | {key: note for key, note in notes.items() if note}, arrays
 
 
 def _score(score: Any) -> np.ndarray:
@@ -65,7 +66,14 @@ def unpack_state(
         sum(run.n_trees for run in samplings) in (0, forest.n_trees),
         "its samplings do not match the trees",
     )
+    target, notation = header.get("target"), header.get("notation")
+    options = [v if type(v) is list else [v] for v in (notation or {}).values()]
+    require(
+        all(type(text) is str for texts in [[target or ""], *options] for text in texts),
+        "its target's name or its file's notation is not text",
+    )
     fitted = Fitted(forest, schema, backend, max_features, seeds, samplings)
+    fitted = fitted._replace(target=target, notation=notation)
     return _with_out_of_bag(fitted, arrays) if "oob_values" in arrays else fitted
 
 

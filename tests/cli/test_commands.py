@@ -63,7 +63,7 @@ def test_train_and_predict_give_the_library_s_model(houses, gputree, suffix):
     out = gputree(TRAIN.replace("csv", suffix)).out
     X, y = houses.select(["area", "zone", "sold", "garden"]), houses["price"].to_numpy()
     expected = gt.RandomForestRegressor(30, random_state=0, oob_score=True).fit(X, y)
-    assert f"Out-of-bag R2: {expected.oob_score_:.4f}" in out
+    assert f"Out-of-bag R2: {expected.oob_score_:.4f}," in out
     for said in ["Task: regression", "number, 6 missing", "text, 3 categories", "left out"]:
         assert said in out
     assert out.partition("most important")[2].splitlines()[1].split()[0] in ("area", "zone")

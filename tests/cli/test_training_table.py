@@ -12,7 +12,9 @@ import pytest
 pytest.importorskip("duckdb")
 
 from gputree.cli import cells
-from gputree.cli.source import Source, Spelling
+from gputree.cli.kept_rows import Room
+from gputree.cli.notation import Notation
+from gputree.cli.source import Source
 from gputree.cli.training_table import Choices, read_training_table
 
 CLEAN = """\
@@ -29,22 +31,21 @@ EXPECTED = {
     "sold": [True, False, True],
 }
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
+PERCENT = re.sub(r",(1[012]\S{0,3})\n", r",\1%\n", CLEAN)
 DAY_FIRST = re.sub(r"(\d{4})-(\d\d)-(\d\d)", r"\3/\2/\1", CLEAN)
 
 
-@pytest.fixture(params=["narrow", "wide"])
-def read(tmp_path, request, monkeypatch):
-    if request.param == "wide":
-        monkeypatch.setattr(cells, "_NARROW", 0)
-
+@pytest.fixture
+def read(tmp_path):
     def read(content, name="table.csv", spelling=None, target="price", **choices):
         path = tmp_path / name
         if isinstance(content, pa.Table):
             pq.write_table(content, path)
         else:
             path.write_bytes(content.encode() if isinstance(content, str) else content)
-        source = Source(path, Spelling(**spelling or {}))
-        return read_training_table(source, Choices(target, **choices))
+        with Room() as room:
+            source = Source([path], Notation.of(spelling or {}), [target], room)
+            return read_training_table(source, Choices(target, **choices))
 
     return read
 
@@ -67,9 +68,25 @@ SAME = {
     "decimal commas": (EUROPEAN, {"decimal": ","}),
     "thousands": (EUROPEAN.replace("1200", "1.200"), {"decimal": ",", "thousands": "."}),
     "title": ("Sales\n\n" + CLEAN, {"skip_rows": 2}),
-    "day first": (DAY_FIRST, {"date_format": "%d/%m/%Y"}),
+    "day first": (DAY_FIRST, {"date_format": ["%d/%m/%Y"]}),
     "latin-1": (CLEAN.encode("latin-1"), {"encoding": "latin-1"}),
     "utf-16": (CLEAN.encode("utf-16"), {"encoding": "utf-16"}),
+    "cp1252": (CLEAN.encode("cp1252"), {"encoding": "Windows-1252"}),
+    "mac": (CLEAN.encode("mac-roman"), {"encoding": "mac-roman"}),
+    "line of spaces": ("  \n" + CLEAN.replace("10.5\n", "10.5\n   \n") + " ", {}),
+    "mixed line ends": (CLEAN.replace("10.5\n", "10.5\r\n").replace(".25\n", ".25\r"), {}),
+    "mixed from the title on": ("Sales\r\n\n" + CLEAN.replace("10.5\n", "10.5\r\n"), {}),
+    "found title": ("House price report, 2024\nprice\n\n" + CLEAN, {}),
+    "padded title": ("Sales,,,,,\n,,,,,\n" + CLEAN, {}),
+    "separator line": ("sep=;\n" + CLEAN.replace(",", ";"), {}),
+    "found day first": (DAY_FIRST, {}),
+    "found month first": (re.sub(r"(\d{4})-0(\d)-(\d\d)", r"\2/\3/\1", CLEAN), {}),
+    "found with times": (DAY_FIRST.replace("/2024", "/2024 00:00:00").replace("/", "."), {}),
+    "dollars": (CLEAN.replace("1200.5", '"$1,200.50"').replace("-3.25", "-$3.25"), {}),
+    "accounts": (CLEAN.replace("1200.5", '" $ 1,200.50 "').replace("-3.25", "($3.25)"), {}),
+    "euros": (re.sub(r"(0,5|,25);", "\\1\xa0€;", EUROPEAN), {"decimal": ","}),
+    "percent": (PERCENT, {}),
+    "own unit": (PERCENT.replace("%", " m.2"), {"unit": ["m.2"]}),
     "own marker": (CLEAN.replace("\n,", "\n-999.0,"), {"missing": ("-999",)}),
 }
 
@@ -93,14 +110,19 @@ def test_gzip_parquet_and_pattern_characters_in_the_name(read):
 REFUSED = {
     "decimal commas": (EUROPEAN, r"row 1: '1200,5' in column 'size'.*--decimal"),
     "stray word": (CLEAN.replace("11.25", "ask"), r"row 2: 'ask' in column 'price'"),
-    "currency": (re.sub(r",(1[012]\S{0,3})\n", r",$\1\n", CLEAN), r"'\$10.5' in column 'price'"),
-    "day first": (DAY_FIRST, r"'31/01/2024'.*--date-format"),
-    "title": ("Sales\n" + CLEAN, r"line 2 has more fields.*--skip-rows"),
-    "padded title": ("Sales,,,,,\n" + CLEAN, r"no column 'price'.*--skip-rows"),
+    "two currencies": ("x,price\n1,$5\n2,€6\n", r"'\$5' in column 'price'.*'€6'.*--unit"),
+    "one percentage": (CLEAN.replace("11.25", "5%"), r"row 2: '5%' in column 'price'"),
+    "thousands or decimals": ('x,price\n1,"1,220"\n2,"1,5"\n', r"'1,220'.*--decimal, --thousands"),
+    "either order": (DAY_FIRST.replace("31/", "03/"), r"'03/01/2024'.*--date-format.*day or month"),
+    "both orders": (DAY_FIRST.replace("02/02", "02/22"), r"'31/01/2024'.*--date-format"),
+    "opposite columns": ("a,b,price\n31/01/2024,01/31/2024,1\n", r"'31/01/2024'.*--date-format"),
+    "short year": (DAY_FIRST.replace("2024", "24"), r"'31/01/24'.*--date-format"),
+    "title, no target": ("Sales,,,,,\n" + CLEAN.replace("price", "y"), r"'price'.*--skip-rows"),
+    "target as a value": ("item,amount\nprice,1\ntax,2\n", r"no column 'price'"),
     "long row": (CLEAN + "1,2,3,4,5,6,7\n", r"line 5 has more fields"),
     "short row": (CLEAN + "# 1,2\n", r"line 5 has fewer fields"),
     "open quote": (CLEAN.replace("Lyon", '"Lyon'), r"quotation mark"),
-    "latin-1": (CLEAN.encode("latin-1"), r"--encoding"),
+    "latin-1": (CLEAN.encode("latin-1"), r"--encoding, such as cp1252"),
     "no label": (CLEAN.replace("11.25", ""), r"1 of 3 rows, first in data row 2"),
     "totals": ("town,price\nLyon,1.5\nNice,2\nTotal,3.5\n", r"row of totals"),
     "repeated name": (CLEAN.replace("zip", "size"), r"2 columns named 'size'"),
@@ -111,12 +133,15 @@ REFUSED = {
 }
 
 
+SEVERAL_COLUMNS = ("decimal commas", "opposite columns")
+
+
 @pytest.mark.parametrize("case", REFUSED)
 def test_names_the_cause(read, case):
     content, cause = REFUSED[case]
     with pytest.raises(ValueError, match=re.compile(cause, re.DOTALL)) as error:
         read(content)
-    assert str(error.value).count("\n") <= 1
+    assert str(error.value).count("\n") <= (2 if case in SEVERAL_COLUMNS else 1)
 
 
 def test_separators_are_not_guessed_away(read):
@@ -179,7 +204,7 @@ def test_numbers_keep_every_bit(read, seed):
 def test_a_wide_file_plans_one_parse_and_names_its_bad_cell(tmp_path, monkeypatch):
     def read():
         path.write_text("\n".join(map(",".join, [names, *texts])))
-        return read_training_table(Source(path, Spelling()), Choices("x0"))
+        return read_training_table(Source([path], Notation(), ["x0"], Room()), Choices("x0"))
 
     path, values = tmp_path / "wide.csv", np.random.default_rng(0).normal(size=(120, 300))
     names, texts = [f"x{k}" for k in range(300)], values.astype(str)
@@ -190,3 +215,47 @@ def test_a_wide_file_plans_one_parse_and_names_its_bad_cell(tmp_path, monkeypatc
     texts[110, 217] = "?"
     with pytest.raises(ValueError, match=r"row 111: '\?' in column 'x217'"):
         read()
+
+
+def test_every_problem_is_listed_at_once(read):
+    rows = ["1,2.5,2024-01-01,true,1"] * 200
+    rows[120:124] = "1,?,2024-01-01,true,1", "x,-,soon,true,1", "1,2.5,2024-01-01,true,", rows[0]
+    with pytest.raises(ValueError) as error:
+        read("\n".join(["a,b,c,d,price", *rows, "Total,500,,,200"]))
+    expected = [
+        "row 122: 'x' in column 'a' is not a number, like 1 more ('Total')",
+        "row 121: '?' in column 'b' is not a number, like 1 more ('-')",
+        "row 122: 'soon' in column 'c' is not a date.",
+        "--missing",
+        "'price' is missing in 1 of 201 rows, first in data row 123",
+        "--drop-unlabelled",
+        "row of totals",
+    ]
+    for part, line in zip(expected, str(error.value).splitlines(), strict=True):
+        assert part in line
+    with pytest.raises(ValueError, match=r"no column 'tonw', 'zap'\. Did you mean 'town', 'zip'"):
+        read(CLEAN, drop=["tonw", "zap"])
+    with pytest.raises(ValueError, match=r"'a' \(list\), 'b' \(blob\)"):
+        read(pa.table({"a": [[1]], "b": [b"x"], "price": [1]}), "t.parquet")
+
+
+def test_a_late_row_or_another_column_settles_the_order(read):
+    rows = ["01/02/2024,03/04/2024,1"] * 9000 + ["01/13/2024,NA,1"]
+    first = read("\n".join(["a,b,price", *rows])).features.to_pylist()[0]
+    assert first == {"a": datetime.datetime(2024, 1, 2), "b": datetime.datetime(2024, 3, 4)}
+
+
+@pytest.mark.parametrize("row", [0, 5000])
+def test_a_huge_cell(read, row):
+    notes = ["short"] * 5001
+    notes[row] = "a, long\nnote " * 250_000 + "."
+    table = read("note,price\n" + "".join(f'"{note}",1\n' for note in notes))
+    assert table.features["note"].to_pylist() == notes
+
+
+@pytest.mark.parametrize(
+    ("encoding", "text"), [("cp1252", "owner\u2019s €"), ("shift_jis", "表計算"), ("cp1251", "Дом")]
+)
+def test_any_codec(read, encoding, text):
+    content = gzip.compress(f"{text},price\n{text},1\n".encode(encoding))
+    assert read(content, "t.csv.gz", {"encoding": encoding}).features.to_pydict() == {text: [text]}

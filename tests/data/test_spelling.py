@@ -10,7 +10,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import gputree as gt
-from gputree.cli.source import Source, Spelling
+from gputree.cli.kept_rows import Room
+from gputree.cli.notation import Notation
+from gputree.cli.source import Source
 from gputree.cli.training_table import Choices, read_training_table
 from gputree.data import spelling
 from gputree.data.containers import open_container
@@ -70,7 +72,9 @@ def encode(X, schema):
 def as_file(texts, folder):
     """The command line's reading of these texts."""
     pa.csv.write_csv(pa.table({"x": texts, "y": [1] * len(texts)}), folder / "t.csv")
-    return read_training_table(Source(folder / "t.csv", Spelling()), Choices("y")).features
+    with Room() as room:
+        source = Source([folder / "t.csv"], Notation(), ["y"], room)
+        return read_training_table(source, Choices("y")).features
 
 
 @pytest.mark.parametrize("repeats", [1, 100])  # short series take another route
@@ -92,6 +96,8 @@ def test_a_stray_cell_is_named(case, tmp_path):
         with pytest.raises(ValueError, match=r"Column .* of X.*categorical_features") as error:
             learn(make(texts))
         assert f"{stray!r} in row {texts.index(stray)} " in str(error.value)
+    if case in ("money", "day first"):  # the command line reads these notations
+        return
     with pytest.raises(ValueError) as error:
         as_file(texts, tmp_path)
     assert f"row {texts.index(stray) + 1}: {stray!r}" in str(error.value)
