@@ -9,7 +9,7 @@ from gputree.cli.source import FileColumn, Source
 
 _ADVICE = {
     "number": ", --decimal, --thousands or --unit for another notation",
-    "date": ", --date-format such as %d/%m/%Y to say whether day or month comes first",
+    "date": ", --date-format (such as %d/%m/%Y) for an unknown form, or to put day or month first",
 }
 # Neither 1,220.00 nor $1,220 can have a decimal comma.
 _THOUSANDS = re.compile(r"\d,\d{3}\.\d|[$£] ?\d{1,3},\d{3}\b")
@@ -52,7 +52,7 @@ def settled(source: Source, shapes: Shapes, with_units: bool) -> Notation:
         if found[0].kind == "date":
             dates.append(_date_forms(source, [cell for cell in bad if cell[:1].isdigit()]))
             continue
-        if notation[3:5] == (".", "") and any(map(_THOUSANDS.search, bad)):
+        if notation.decimal == "." and not notation.thousands and any(map(_THOUSANDS.search, bad)):
             notation = notation._replace(thousands=",")
         signs = {c for c in set("".join(bad)) if c == "%" or unicodedata.category(c) == "Sc"}
         is_usual = 2 * sum(bad.values()) > sum(shape.n_cells for shape in found)

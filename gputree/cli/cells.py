@@ -137,7 +137,7 @@ class Selection:
             if re.fullmatch(r"[-+]?([\d.]+|inf)", marker):  # so that -999 also covers -999.0
                 value = f"if({number} = TRY_CAST({literal(marker)} AS DOUBLE), NULL, {value})"
         code = "raw >= '00' AND raw < '0:' OR contains(raw, '_')"  # every code passes this test
-        return f"if({code}, {otherwise}, {value})" if no_code else value
+        return f"if({code}, {gap}, {value})" if no_code else value
 
     def _shapes(self) -> dict[FileColumn, list[Shape]]:
         """Of every column that has bad cells, in the order of the columns and of the rows."""

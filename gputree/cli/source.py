@@ -47,7 +47,7 @@ class FileColumn(NamedTuple):
 
 def tidy(text: str) -> str:
     """Without the differences that a reader cannot see."""
-    return unicodedata.normalize("NFC", text.strip().replace("\r\n", "\n"))
+    return unicodedata.normalize("NFC", text.strip().replace("\r\n", "\n").replace("\xa0", " "))
 
 
 class Source:
@@ -56,7 +56,7 @@ class Source:
     def __init__(
         self, paths: Sequence[Path], notation: Notation, wanted: Sequence[str], room: Room
     ) -> None:
-        self.name = f"{paths[0]}{f' and {len(paths) - 1:,} more' * (len(paths) > 1)}"
+        self.name = str(paths[0]) + f" and {len(paths) - 1:,} more" * (len(paths) > 1)
         self.notation, self.room = notation, room
         self.detected: dict[str, Any] = {}  # of the first file, as options
         found = {file.resolve(): file for path in paths for file in find_files(path)}.values()
@@ -92,16 +92,15 @@ class Source:
             self._read_as[file] = copy
 
     def _open(self) -> None:
-        runs = (list(run) for _, run in itertools.groupby(self.files, self._layouts.get))
+        runs = [list(run) for _, run in itertools.groupby(self.files, self._layouts.get)]
         try:
             scans = list(map(self._scan, runs))
         except duckdb.Error as error:
             return self._mend(error)
-        names, selects = scans[0][2], []
-        for file, scan, others in scans:
-            if twice := [
-                f"{n} columns named {c!r}" for c, n in Counter(others).items() if c and n > 1
-            ]:
+        names, selects = scans[0][1], []
+        for (file, *_), (scan, others) in zip(runs, scans, strict=True):
+            twice = [f"{n} columns named {c!r}" for c, n in Counter(others).items() if c and n > 1]
+            if twice:
                 raise ValueError(f"{file} has {', '.join(twice)}.{f' {_TITLE_HINT}' * self.is_csv}")
             if differ := sorted((set(names) ^ set(others)) - {""}):
                 raise ValueError(f"Only one of {self.files[0]} and {file} has {_listed(differ)}.")
@@ -113,19 +112,15 @@ class Source:
         self.columns = [FileColumn(name, f"c{i}", types[i].id) for i, name in enumerate(names)]
         self._named = {column.name: column for column in self.columns if column.name}
 
-    def _scan(self, files: list[Path]) -> tuple[Path, str, list[str]]:
-        """For files of one layout: the first, the SQL that reads them all, and their names."""
+    def _scan(self, files: list[Path]) -> tuple[str, list[str]]:
+        """The SQL that reads files of one layout, and their columns' names."""
         skip, header = self._layouts[files[0]]
         paths = [literal(glob.escape(os.path.join(".", self._read_as[file]))) for file in files]
         every = f"[{', '.join(paths)}]"
         if not self.is_csv:
             hive = "" if self._is_partitioned else ", hive_partitioning = false"
             scan = f"read_parquet({every}, union_by_name = true{hive})"
-            return (
-                files[0],
-                scan,
-                header + self.connection.sql(f"FROM {scan}").columns[len(header) :],
-            )
+            return scan, header + self.connection.sql(f"FROM {scan}").columns[len(header) :]
         # Left to guess these, DuckDB may take rows for comments or for a preamble, and drop them.
         fixed = f"""skip = {skip}, comment = '', quote = '"', escape = '"',
             hive_partitioning = false, max_line_size = {self._line_bytes},
@@ -141,19 +136,17 @@ class Source:
         fixed += f", auto_detect = false, delim = {literal(delimiter)}, columns = {{{types}}}"
         first = f"FROM read_csv({paths[0]}, {fixed}, header = false) LIMIT 1"
         names = [(name or "").strip() for name in self.connection.execute(first).fetchall()[0]]
-        return files[0], f"read_csv({every}, {fixed}, header = true)", names
+        return f"read_csv({every}, {fixed}, header = true)", names
 
     def _mend(self, error: Exception) -> None:
         """Most files need neither longer buffers nor a copy, so only a failure pays for them."""
-        if re.search("Maximum line size", str(error)) and self._line_bytes < _MOST_LINE_BYTES:
+        if "Maximum line size" in str(error) and self._line_bytes < _MOST_LINE_BYTES:
             self._line_bytes *= 4
         elif self.is_csv and self._read_as[self.files[0]] == self.files[0]:
             self._copy()
         else:
-            named = (file for file, copy in self._read_as.items() if str(copy) in str(error))
-            raise ValueError(
-                f"Cannot read {next(named, self.name)}: {_cause(str(error))}"
-            ) from error
+            named = next((f for f, c in self._read_as.items() if str(c) in str(error)), self.name)
+            raise ValueError(f"Cannot read {named}: {_cause(str(error))}") from error
         self._open()
 
     def batches(self, query: str, n_rows: int, done: int = 0) -> Iterator[pa.RecordBatch]:
@@ -176,7 +169,7 @@ class Source:
         """In words, for a row counted from 1 through all the files."""
         for file in self.files:
             if file not in self._counts and file != self.files[-1]:
-                count = f"SELECT count(*) FROM {self._scan([file])[1]}"
+                count = f"SELECT count(*) FROM {self._scan([file])[0]}"
                 self._counts[file] = self.connection.execute(count).fetchall()[0][0]
             if row <= self._counts.get(file, row):
                 break
@@ -205,9 +198,8 @@ class Source:
                 absent.append(name)
         if not absent:
             return found
-        if near := [
-            one for name in absent[:20] for one in difflib.get_close_matches(name, free, 1)
-        ]:
+        near = [one for name in absent[:20] for one in difflib.get_close_matches(name, free, 1)]
+        if near:
             advice = f"Did you mean {_listed(near)}?"
         elif self.is_csv and len(self.columns) == 1:
             advice = "It reads as one column.\nPass --delimiter, or close an open quotation mark."

@@ -87,6 +87,7 @@ SAME = {
     "euros": (re.sub(r"(0,5|,25);", "\\1\xa0€;", EUROPEAN), {"decimal": ","}),
     "percent": (PERCENT, {}),
     "own unit": (PERCENT.replace("%", " m.2"), {"unit": ["m.2"]}),
+    "marker like a code": (CLEAN.replace("\n,", "\nNOT_KNOWN,"), {"missing": ["NOT_KNOWN"]}),
     "own marker": (CLEAN.replace("\n,", "\n-999.0,"), {"missing": ("-999",)}),
 }
 
@@ -142,6 +143,10 @@ def test_names_the_cause(read, case):
     with pytest.raises(ValueError, match=re.compile(cause, re.DOTALL)) as error:
         read(content)
     assert str(error.value).count("\n") <= (2 if case in SEVERAL_COLUMNS else 1)
+
+
+def test_a_no_break_space_makes_no_category(read):
+    assert read("x,price\na b,1\na\xa0b,2\n").features["x"].to_pylist() == ["a b"] * 2
 
 
 def test_separators_are_not_guessed_away(read):
