@@ -26,7 +26,7 @@ def bench(
     notation: dict[str, Any],
     files: Annotated[
         list[Path] | None,
-        Argument(metavar="[FILE...]", help=options.FILES_HELP, show_default="a generated table"),
+        Argument(metavar="FILE", help=options.FILES_HELP, show_default="a generated table"),
     ] = None,
     rows: Annotated[int, Option(min=_FEWEST_ROWS, help="Of the generated table.")] = 100_000,
     features: Annotated[int, Option(min=1, help="Of the generated table.")] = 28,
@@ -53,9 +53,7 @@ def bench(
     else:
         with Room() as room:
             room.size = sys.maxsize  # scikit-learn needs the rows in memory
-            table = read_and_describe(
-                open_source(files, notation, choices, room), choices, notation
-            )
+            table = read_and_describe(open_source(files, notation, choices, room), choices)
         X, y, task = table.features, table.target, table.task
         if len(y) < _FEWEST_ROWS:
             raise ValueError(f"{files[0]} has too few rows to hold some out.")

@@ -46,7 +46,7 @@ def evaluate(
         found = scores.of_model(model, truth.beside(rows), truth.alone(batch_rows(model)))
     if rows.selection.ends_with_totals:
         raise ValueError(f"{source.name} ends with a row of totals. Delete that row.")
-    report.remark_on_input(rows, notation)
+    report.remark_on_input(rows)
     if as_json:
         found = {"target": target, **found, "rows_without_target": truth.n_missing}
         print(json.dumps(found, indent=2, allow_nan=False))

@@ -11,10 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gputree.cli.cells import Kind, Selection, recode
+from gputree.cli.files import is_parquet
 from gputree.cli.kept_rows import Room
 from gputree.cli.models import feature_names
-from gputree.cli.notation import Notation
+from gputree.cli.notation import Notation, flags
 from gputree.cli.source import FileColumn, Source, tidy
+from gputree.cli.terminal import remark
 
 _BATCH_CELLS = 1 << 22
 _KINDS = {"number": Kind.NUMBER, "boolean": Kind.NUMBER, "date": Kind.DATE}
@@ -25,7 +27,11 @@ def source_for(model: Any, paths: Sequence[Path], given: dict[str, Any], room: R
     known = {k: v for k, v in (model._fitted.notation or {}).items() if k in Notation._fields}
     if given.get("decimal", "") == known.get("thousands"):
         del known["thousands"]
-    return Source(paths, Notation.of(known | given), feature_names(model), room)
+    notation = Notation.of(known | given)
+    used = {name: getattr(notation, name) for name in known if name not in given}
+    if used and not is_parquet(paths[0]):
+        remark(f"Remembered from training: {flags(used)}")  # before any error that it may cause
+    return Source(paths, notation, feature_names(model), room)
 
 
 def batch_rows(model: Any) -> int:

@@ -2,6 +2,7 @@
 
 import codecs
 import re
+import shlex
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
@@ -12,6 +13,12 @@ from gputree.data.spelling import ISO_DATE, MISSING_MARKERS
 
 def literal(text: str) -> str:
     return str(duckdb.ConstantExpression(text))
+
+
+def flags(options: Mapping[str, Any]) -> str:
+    """As a user would type them."""
+    each = ((k, one) for k, v in options.items() for one in (v if type(v) is tuple else [v]))
+    return " ".join(f"--{name.replace('_', '-')} {shlex.quote(str(one))}" for name, one in each)
 
 
 class Notation(NamedTuple):
@@ -37,9 +44,8 @@ class Notation(NamedTuple):
             )
         return notation._replace(encoding=codecs.lookup(notation.encoding).name)
 
-    def options(self) -> dict[str, Any]:
-        """Those that differ from the defaults."""
-        return {k: v for k, v in self._asdict().items() if v != self._field_defaults[k]}
+    def unlike(self, other: "Notation") -> dict[str, Any]:
+        return {k: v for k, v in self._asdict().items() if v != getattr(other, k)}
 
     def is_missing(self, cell: str) -> str:
         return f"(trim({cell}) IN ({', '.join(map(literal, ('', *self.missing)))}))"

@@ -14,7 +14,7 @@ from gputree.data.spelling import MISSING_MARKERS
 
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model that `train` saved.")]
 FILES_HELP = "CSV (.gz, .zst) or Parquet files, a folder of them, or a pattern."
-DataFiles = Annotated[list[Path], Argument(metavar="FILE...", help=FILES_HELP)]
+DataFiles = Annotated[list[Path], Argument(metavar="FILE", help=FILES_HELP)]
 TempFolder = Annotated[
     Path | None,
     Option(exists=True, file_okay=False, help="For temporary files.", show_default="the system's"),

@@ -61,7 +61,7 @@ def predict(
             remark("Quantiles have no contributions, so these explain the column `mean`.")
         with progress("Predicting") if output else nullcontext():
             n_rows = write_tables(_tables(rows, [column.name for column in kept], asked), output)
-    report.remark_on_input(rows, notation)
+    report.remark_on_input(rows)
     if rows.blank:
         remark(f"Rows of empty cells, predicted to keep the rows in step: {rows.blank:,}.")
     if rows.selection.ends_with_totals:

@@ -1,10 +1,9 @@
 """What `train`, `predict` and `evaluate` say of their input and of a model's scores."""
 
-import shlex
 from typing import Any
 
 from gputree.cli.model_input import ModelInput
-from gputree.cli.notation import Notation
+from gputree.cli.notation import flags
 from gputree.cli.scores import Scores
 from gputree.cli.source import Source
 from gputree.cli.terminal import remark, say, say_table
@@ -19,21 +18,15 @@ _TITLES = {
 _MOST_CLASSES = 50
 
 
-def chosen_options(source: Source, given: dict[str, Any]) -> str:
-    """How the CSV was read where the user did not say, as the options that would say it."""
-    chosen = source.notation._replace(**source.detected).options() if source.is_csv else {}
-    known = Notation.of({"delimiter": ","} | given)
-    flags = [
-        f"--{name.replace('_', '-')} {shlex.quote(str(one))}"
-        for name, value in chosen.items()
-        if value != getattr(known, name)
-        for one in (value if isinstance(value, tuple) else [value])
-    ]
-    return f"Read as with {' '.join(flags)}" if flags else ""
+def chosen_options(source: Source) -> str:
+    """What the files themselves settled."""
+    known = source.given._replace(delimiter=source.given.delimiter or ",")
+    chosen = flags(source.notation._replace(**source.detected).unlike(known))
+    return f"Read as with {chosen}" if chosen and source.is_csv else ""
 
 
-def remark_on_input(rows: ModelInput, given: dict[str, Any]) -> None:
-    if chosen := chosen_options(rows.source, given):
+def remark_on_input(rows: ModelInput) -> None:
+    if chosen := chosen_options(rows.source):
         remark(chosen)
     for name, column in rows.found.items():
         if column.name != name:

@@ -57,7 +57,7 @@ class Source:
         self, paths: Sequence[Path], notation: Notation, wanted: Sequence[str], room: Room
     ) -> None:
         self.name = str(paths[0]) + f" and {len(paths) - 1:,} more" * (len(paths) > 1)
-        self.notation, self.room = notation, room
+        self.room, self.given, self.notation = room, notation, notation  # `cells` adds to the last
         self.detected: dict[str, Any] = {}  # of the first file, as options
         found = {file.resolve(): file for path in paths for file in find_files(path)}.values()
         self.files = [file for file in found if file.stat().st_size]
@@ -142,7 +142,7 @@ class Source:
         """Most files need neither longer buffers nor a copy, so only a failure pays for them."""
         if "Maximum line size" in str(error) and self._line_bytes < _MOST_LINE_BYTES:
             self._line_bytes *= 4
-        elif self.is_csv and self._read_as[self.files[0]] == self.files[0]:
+        elif "CSV" in str(error) and self.is_csv and self._read_as[self.files[0]] == self.files[0]:
             self._copy()
         else:
             named = next((f for f, c in self._read_as.items() if str(c) in str(error)), self.name)

@@ -88,7 +88,7 @@ def train(
         output = output or _default_output(files[0], source.files[0])
         check_output(output, *source.files)
         why = None if choices == given else f"--model {model}"
-        table = read_and_describe(source, choices, notation, why)
+        table = read_and_describe(source, choices, why)
         source.connection.close()
         if class_weight and table.task == "regression":
             raise ValueError("--class-weight is for classification.")
@@ -112,7 +112,7 @@ def train(
         verdict = _fit_and_score(estimator, table, client, score, room)
 
     # The header is found anew in each file, so the lines above it are not remembered.
-    remembered = source.notation._replace(skip_rows=0).options()
+    remembered = source.notation._replace(skip_rows=0).unlike(Notation())
     estimator._restore(estimator._fitted._replace(target=table.target_name, notation=remembered))
     with progress("Saving"):
         estimator.save(output)
@@ -137,14 +137,12 @@ def _default_output(argument: Path, first: Path) -> Path:
     return Path(f"{name}.gputree")
 
 
-def read_and_describe(
-    source: Source, choices: Choices, given: dict[str, Any], why: str | None = None
-) -> TrainingTable:
+def read_and_describe(source: Source, choices: Choices, why: str | None = None) -> TrainingTable:
     with progress(f"Reading {source.name}"):
         table = read_training_table(source, choices)
     several = f" ({len(source.files):,} files)" * (len(source.files) > 1)
     say(f"Read {table.n_rows:,} rows of {source.name}{several}.")
-    if chosen := report.chosen_options(source, given):
+    if chosen := report.chosen_options(source):
         say(chosen)
     say()
     say_table(("column", "read as"), table.readings)

@@ -83,7 +83,9 @@ def test_the_model_remembers_how_its_file_was_read(gputree):
 
     Path("us.csv").write_text("owner,sold,rate\nAnn,03/03/2024,2.0\nAnn,03/15/2024,?\n")
     plain = "predict t.gputree us.csv --encoding utf-8 --delimiter , --decimal ."
-    assert "'03/15/2024' in column 'sold'" in gputree(plain, 1).err
+    said, error, _ = gputree(plain, 1).err.splitlines()
+    assert said == "Remembered from training: --unit '€' --date-format %d/%m/%Y --missing '?'"
+    assert "'03/15/2024' in column 'sold'" in error
     assert predictions(gputree(f"{plain} --date-format %m/%d/%Y")) == [expected[1], expected[13]]
 
 
