@@ -111,3 +111,11 @@ def test_predict_drops_no_unit_that_training_did_not(gputree):
     Path("new.csv").write_text("c\n1\n")
     assert "no column 'a', 'b'" in gputree("predict m.gputree new.csv", 1).err
     assert "unknown encoding: klingon" in gputree("train new.csv -t c --encoding klingon", 1).err
+
+
+@pytest.mark.parametrize("note", [{"target": 3}, {"notation": {"unit": [3]}}, {"notation": "x"}])
+def test_a_model_file_s_notes_are_text(note):
+    model = gt.DecisionTreeRegressor().fit(TABLE[["x"]], TABLE["y"])
+    model._restore(model._fitted._replace(**note)).save("m.gputree")
+    with pytest.raises(ValueError, match=r"Cannot load m\.gputree"):
+        gt.load("m.gputree")

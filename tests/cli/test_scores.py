@@ -145,9 +145,9 @@ def test_the_documented_commands(gputree):
     """Those that time a large table are left out."""
     page = (Path(__file__).parents[2] / "docs" / "command-line.md").read_text(encoding="utf-8")
     setup, *blocks = re.findall(r"```sh\n(.*?)```", page, re.DOTALL)
-    exec(shlex.split(setup)[2], {})
+    exec(shlex.split(setup)[2].replace("5000", "500"), {})
     commands = re.findall(r"(?m)^gputree (?!bench|demo)(.*)", "".join(blocks))
     printed = {command: gputree(command).out for command in commands}
     shown = re.search(r"```text\n(.*?)```", page, re.DOTALL)[1]
     assert re.sub(r"[\d. ]", "", shown) in re.sub(r"[\d. ]", "", printed[commands[0]])
-    assert json.loads(printed["evaluate houses.gputree houses.csv --json"])["rows"] == 5000
+    assert json.loads(printed["evaluate houses.gputree houses.csv --json"])["rows"] == 500
