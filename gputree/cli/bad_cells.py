@@ -44,7 +44,7 @@ class BadCells(ValueError):
         super().__init__(f"{''.join(lines)}Correct the cells, or pass {options}.")
 
 
-def settled(source: Source, shapes: Shapes, with_units: bool) -> Notation:
+def settled(source: Source, shapes: Shapes, is_training: bool) -> Notation:
     """The source's notation, with whatever the bad cells leave no doubt about."""
     notation, dates = source.notation, []
     for found in shapes.values():
@@ -56,7 +56,9 @@ def settled(source: Source, shapes: Shapes, with_units: bool) -> Notation:
             notation = notation._replace(thousands=",")
         signs = {c for c in set("".join(bad)) if c == "%" or unicodedata.category(c) == "Sc"}
         is_usual = 2 * sum(bad.values()) > sum(shape.n_cells for shape in found)
-        if with_units and is_usual and len(signs) == 1:
+        # A model of 0.19 must not be given 19%, nor one of dollars euros.
+        is_safe = is_training or not ("%" in signs or source.notation.unit)
+        if is_safe and is_usual and len(signs) == 1:
             notation = notation._replace(unit=tuple(dict.fromkeys([*notation.unit, *signs])))
     # A column that fits either order takes that of another. Opposite orders settle nothing.
     known = [*notation.date_format, *(forms[0] for forms in dates if len(forms) == 1)]

@@ -75,7 +75,7 @@ class Selection:
     """Columns of the files, each converted to a kind.
 
     Training gives `guessed`, the columns whose kind came from their first rows. There a cell such
-    as 007 is bad. Only training drops a unit unasked: a model of 0.19 must not be given 19%.
+    as 007 is bad.
     """
 
     def __init__(
@@ -120,7 +120,7 @@ class Selection:
                 return
             except BadCell:
                 shapes = self._shapes()
-                notation = settled(self.source, shapes, with_units=self.guessed is not None)
+                notation = settled(self.source, shapes, is_training=self.guessed is not None)
                 if notation == self.source.notation:
                     raise BadCells(self.source, shapes) from None
                 self.source.notation = notation

@@ -103,8 +103,10 @@ def test_predict_goes_on_where_a_late_line_stopped_it(gputree, monkeypatch):
     assert "--date-format %d.%m.%Y" in printed.err
 
 
-def test_predict_drops_no_unit_that_training_did_not(gputree):
+def test_predict_drops_a_new_currency_but_no_new_percent_sign(gputree):
     gt.DecisionTreeRegressor().fit({"a": [0.1, 0.9], "b": [0, 0]}, [1, 2]).save("m.gputree")
+    Path("new.csv").write_text("a,b\n$0.90,0\n")
+    assert predictions(gputree("predict m.gputree new.csv")) == [2]
     Path("new.csv").write_text("a,b\n10%,?\n")
     error = gputree("predict m.gputree new.csv", 1).err
     assert "'10%' in column 'a'" in error and "'?' in column 'b'" in error
