@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
+import numpy as np
 from typer import Option
 
 import gputree as gt
@@ -16,6 +17,7 @@ from gputree.cli.terminal import say, say_table
 _DRAWINGS = (".svg", ".png", ".pdf")
 _MOST_NAMED = 6
 _MOST_COLUMNS = 100
+_MOST_ROOTS = 10
 
 
 def show(
@@ -64,7 +66,7 @@ def _summarise(model: Any) -> None:
         *(("classes", _some(labels.tolist())) for labels in schema.classes),
     ]
     if hasattr(model, "oob_score_"):
-        facts.append(("out-of-bag score", f"{model.oob_score_:.4f}"))
+        facts.append(("out-of-bag score", f"{model.oob_score_:.4f}{_baseline(model)}"))
     say(f"{model!r}\n")
     say_table(("model", ""), facts)
 
@@ -77,6 +79,16 @@ def _summarise(model: Any) -> None:
     say()
     say_table(("column", "holds"), columns)
     models.say_importances(model)
+
+
+def _baseline(model: Any) -> str:
+    """The roots hold the classes' shares, unless weights have changed those."""
+    if model.oob_score is not True or model.n_outputs_ > 1 or getattr(model, "class_weight", None):
+        return ""
+    if not hasattr(model, "classes_"):
+        return ", against 0 for always answering the mean"
+    shares = np.mean([tree.tree_.value[0, 0] for tree in model.estimators_[:_MOST_ROOTS]], axis=0)
+    return f", against about {shares.max():.2f} for always answering the commonest class"
 
 
 def _some(values: Sequence[Any]) -> str:

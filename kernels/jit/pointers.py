@@ -28,7 +28,8 @@ class Pointer:
 
     def __getitem__(self, index: int) -> Any:
         value = self.span(index, 1)[0]
-        return np.int64(value) if self.array.dtype.kind in "iu" else value  # as Numba widens
+        is_narrow = self.array.dtype.kind in "iu" and self.array.itemsize < 8
+        return np.int64(value) if is_narrow else value  # as Numba widens
 
     def __setitem__(self, index: int, value: Any) -> None:
         self.span(index, 1)[:] = np.asarray(value)

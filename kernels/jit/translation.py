@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numba
 from llvmlite.binding import parse_bitcode
-from numba.core import analysis, compiler, ir, lowering, typed_passes, untyped_passes
+from numba.core import analysis, compiler, ir, lowering, typed_passes, untyped_passes, utils
 from numba.core.compiler_machinery import PassManager, register_pass
 from numba.core.registry import cpu_target
 
@@ -33,7 +33,8 @@ class _Remembering:
         self._call = functools.cache(lambda *call: context.resolve_function_type(*call, {}))
 
     def resolve_function_type(self, function: Any, arguments: Any, keywords: Any) -> Any:
-        if keywords:
+        # Typing an intrinsic also says whose code it stands for, which CUDA's compiler changes.
+        if getattr(function, "typing_key", None) not in utils.OPERATORS_TO_BUILTINS:
             return self._context.resolve_function_type(function, arguments, keywords)
         return self._call(function, tuple(arguments))
 

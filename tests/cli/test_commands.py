@@ -198,6 +198,7 @@ def test_show_prints_and_draws_the_chosen_tree(houses, gputree):
     assert gt.export_text(tree, max_depth=50, decimals=3) in out
     for said in ["RandomForestClassifier", "=1+1, [low]", "categories: 007, 120, 7"]:
         assert said in out
+    assert "for always answering the" in out
     assert "at most 4" in gputree("show m.gputree --tree 5", 1).err
     gputree("show m.gputree -o tree.dot")
     assert '0 -> 1 [label=" yes' in Path("tree.dot").read_text()

@@ -36,6 +36,7 @@ CPU = [
     ("translation.py", "numba.core.lowering:Lower._find_singly_assigned_variable", "self"),
     ("translation.py", "numba.core.typed_passes:NativeLowering.lowering_class", None),
     ("translation.py", "numba.core.analysis:compute_use_defs", "blocks"),
+    ("translation.py", "numba.core.utils:OPERATORS_TO_BUILTINS", None),
     ("translation.py", "numba.core.analysis:must_use_alloca", "blocks"),
     ("translation.py", "numba.core.codegen:JITCPUCodegen.magic_tuple", "self"),
     *(
