@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -191,6 +192,12 @@ def test_errors_are_short_and_name_the_cause(houses, gputree, line, status, caus
     assert sorted(os.listdir()) == ["houses.csv", "houses.parquet"]
 
 
+def test_show_gives_the_out_of_bag_score_a_baseline(houses, gputree):
+    X, y = np.arange(400)[:, None], np.arange(400) % 4 == 0
+    gt.RandomForestClassifier(30, oob_score=True, random_state=0).fit(X, y).save("m.gputree")
+    assert re.search(r"against about 0\.7[456] for always answering", gputree("show m.gputree").out)
+
+
 def test_show_prints_and_draws_the_chosen_tree(houses, gputree):
     gputree(TRAIN_CLASSES)
     tree = gt.load("m.gputree").estimators_[2]
@@ -198,7 +205,6 @@ def test_show_prints_and_draws_the_chosen_tree(houses, gputree):
     assert gt.export_text(tree, max_depth=50, decimals=3) in out
     for said in ["RandomForestClassifier", "=1+1, [low]", "categories: 007, 120, 7"]:
         assert said in out
-    assert "for always answering the" in out
     assert "at most 4" in gputree("show m.gputree --tree 5", 1).err
     gputree("show m.gputree -o tree.dot")
     assert '0 -> 1 [label=" yes' in Path("tree.dot").read_text()
