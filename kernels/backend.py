@@ -129,6 +129,11 @@ class Backend(Protocol):
     def plant(self, job: Job, keys: np.ndarray, counts: Array, entries: int) -> Frontier:
         """The roots. `counts` has a row for each tree, or one for all."""
 
+    def in_preorder(
+        self, job: Job, n_trees: int, levels: list[Level], subtrees: list[Subtree]
+    ) -> tuple[np.ndarray, Nodes]:
+        """Each tree's first node, and the nodes in preorder, on the host. Empties `levels`."""
+
     def hold(self, owner: Any, record: Record) -> Record:
         """A host record where kernels can read it, kept there for as long as `owner` lives."""
 

@@ -94,6 +94,7 @@ class Rules(NamedTuple):
     monotone: bool  # whether any feature is constrained; see `bands`
     directions: Array  # int8 (features), if so: 1 where values rise with it, -1 where they fall
     resumes: bool = False  # whether the first nodes are no roots; depths then count from them
+    first_slot: int = 0  # slots count from this one, where a GPU searches a few at a time
 
 
 class Lists(NamedTuple):

@@ -128,7 +128,7 @@ def open_node(
     if job.bins.set_words > 0 or job.rules.min_decrease > 0:
         perfect_gain = summing.perfect_gain(job, work, scaling, sums, n_present, paired)
     small = not sorting and n <= SMALL
-    n_stored = 0 if sorting or small else n_stored
+    n_stored = 0 if small else n_stored
     return Node(  # 32-bit counts spare the GPU's registers
         entries=at(entries, fields[START]),
         n=np.int32(n),

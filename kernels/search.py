@@ -124,7 +124,7 @@ def search(job: Job, node: Node, work: Work, first: int, stop: int, out_set: Arr
         slot = np.int32(next_slot(job, node, work, slot, first, stop, has_split))
         if slot >= stop or (slot >= rules.max_features and has_split):
             break
-        feature = rng.drawn_feature(rules.shuffles, bins.n_features, order, slot)
+        feature = rng.drawn_feature(rules.shuffles, bins.n_features, order, rules.first_slot + slot)
         grouped = is_grouped(bins, feature)
         unbinned = node.sorting and bins.kinds[feature] >= COARSE
         by_bins = grouped or not (unbinned or (rules.random and node.small))

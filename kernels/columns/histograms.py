@@ -55,11 +55,17 @@ def histogram_size(job: Job) -> int:
 
 
 @portable
+def feature_in(job: Job, key: int, slot: int) -> int:
+    slot += job.rules.first_slot
+    return rng.drawn_feature(job.rules.shuffles, job.bins.n_features, rng.order_of(key), slot)
+
+
+@portable
 def stored_feature(job: Job, key: int, n_stored: int, index: int) -> int:
     """The feature of a node's `index`-th stored histogram. Subtraction needs one order for all."""
     if n_stored == job.bins.n_features:
         return index
-    return rng.drawn_feature(job.rules.shuffles, job.bins.n_features, rng.order_of(key), index)
+    return feature_in(job, key, index)
 
 
 @portable

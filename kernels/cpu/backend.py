@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gputree.kernels.backend import SORT_VISITS, Needs, Record
+from gputree.kernels.backend import SORT_VISITS, Level, Needs, Record, Subtree
 from gputree.kernels.columns import sparse
 from gputree.kernels.columns.roughness import TALLIES, Marked
 from gputree.kernels.columns.sparse import SparseRaw
@@ -16,6 +16,7 @@ from gputree.kernels.cpu import (
     frontier,
     predict,
     predict_shallow,
+    preorder,
     quantiles,
     quantize,
     raw,
@@ -31,7 +32,7 @@ from gputree.kernels.node import KEY, NODE_FIELDS, START, STOP
 from gputree.kernels.quantiles import Asked, Members
 from gputree.kernels.shapley import Paths, Round
 from gputree.kernels.table import Array, Table
-from gputree.kernels.trees import Trees
+from gputree.kernels.trees import Nodes, Trees
 
 BATCH_BYTES = 256 << 20
 TASK_CELLS = 1 << 23  # keeps a task short enough for Ctrl-C
@@ -152,6 +153,11 @@ class CpuBackend:
         )
         batch = Batch(job, self._threads, all_entries, nodes[:, STOP] - nodes[:, START])
         return frontier.CpuFrontier(batch, nodes, 0, [])
+
+    def in_preorder(
+        self, job: Job, n_trees: int, levels: list[Level], subtrees: list[Subtree]
+    ) -> tuple[np.ndarray, Nodes]:
+        return preorder.in_preorder(self._threads, job, n_trees, levels, subtrees)
 
     def hold(self, owner: Any, record: Record) -> Record:
         return record

@@ -45,7 +45,7 @@ def decide(
         fields[STATE] = node.judge(job, opened, fields, totals, split)
         if fields[STATE] != UNSORTED:
             return split
-        sorts, first, split = True, 0, no_split()
+        sorts, first, split, n_stored = True, 0, no_split(), 0
 
 
 @on_cpu

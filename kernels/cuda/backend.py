@@ -9,7 +9,7 @@ from typing import Any
 import cupy as cp
 import numpy as np
 
-from gputree.kernels.backend import DeviceMemoryError, Needs, Record
+from gputree.kernels.backend import DeviceMemoryError, Level, Needs, Record, Subtree
 from gputree.kernels.columns import sparse
 from gputree.kernels.columns.roughness import Marked
 from gputree.kernels.cpu.backend import CpuBackend
@@ -17,8 +17,10 @@ from gputree.kernels.cuda import (
     devices,
     frontier,
     predict,
+    preorder,
     quantiles,
     quantize,
+    rooms,
     roots,
     shapley,
     transfer,
@@ -33,7 +35,7 @@ from gputree.kernels.quantiles import Asked, Members
 from gputree.kernels.runner import mapped
 from gputree.kernels.shapley import Paths, Round
 from gputree.kernels.table import Array, Table
-from gputree.kernels.trees import Trees
+from gputree.kernels.trees import Nodes, Trees
 
 _SAMPLE_CELLS = 1 << 20  # gathered and sorted at a time
 _BATCH_BYTES = 1 << 30
@@ -175,6 +177,11 @@ class CudaBackend:
         batch = Batch(job, len(keys), len(keys) * entries, self._spare, self._check_budget)
         return frontier.plant(batch, keys, counts)
 
+    def in_preorder(
+        self, job: Job, n_trees: int, levels: list[Level], subtrees: list[Subtree]
+    ) -> tuple[np.ndarray, Nodes]:
+        return preorder.in_preorder(job, levels, self._n_threads)
+
     def hold(self, owner: Any, record: Record) -> Record:
         copies, device = _held.setdefault(owner, {}), devices.current()
         if device not in copies:
@@ -182,7 +189,7 @@ class CudaBackend:
         return copies[device]
 
     def predict(self, trees: Trees, raw: Matrix, skip: Array | None, sums: Array) -> None:
-        skipped = cp.empty(0, np.int32) if skip is None else skip
+        skipped = rooms.nothing(np.int32) if skip is None else skip
         predict.predict.each(
             raw.n_rows, trees, len(trees.offsets) - 1, raw, skip is not None, skipped, sums
         )

@@ -12,6 +12,7 @@ from gputree.kernels.columns.histograms import histogram_size, stored_feature
 from gputree.kernels.columns.values import code_among, codes_at, row_start
 from gputree.kernels.cuda.launch import Kernel
 from gputree.kernels.cuda.layout import DONOR, STORED, Queue, Sizes, fields_of, piece_of
+from gputree.kernels.cuda.rooms import nothing
 from gputree.kernels.cuda.tuning import TUNING
 from gputree.kernels.cuda.warp import add_halves
 from gputree.kernels.jit.cuda import cuda, pointer_to
@@ -33,6 +34,10 @@ class Above(NamedTuple):
     parents: Array
     scalings: Array
     stored: Array
+
+
+def nothing_above() -> Above:
+    return Above(nothing(), nothing(np.float64), nothing())
 
 
 class Blocks(NamedTuple):

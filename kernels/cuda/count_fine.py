@@ -11,7 +11,7 @@ from gputree.kernels.columns import fine
 from gputree.kernels.columns.histograms import histogram_size, stored_feature
 from gputree.kernels.columns.values import raw_value
 from gputree.kernels.cuda.count import add_to_cell, publish, stored_of, zero
-from gputree.kernels.cuda.launch import Kernel
+from gputree.kernels.cuda.launch import Bound, Kernel
 from gputree.kernels.cuda.layout import STORED, Queue, Sizes, fields_of, piece_of
 from gputree.kernels.cuda.warp import WARP
 from gputree.kernels.jit.cuda import cuda, pointer_to
@@ -67,14 +67,14 @@ def _task(job: Job, queue: Queue, sizes: Sizes) -> tuple[int, int, int, Array, i
 
 
 @Kernel
-def measure_fine(job: Job, queue: Queue, sizes: Sizes, all_stored: Array) -> None:
+def measure_fine(job: Job, queue: Queue, sizes: Sizes, always: bool, all_stored: Array) -> None:
     index, place, feature, entries, n = _task(job, queue, sizes)
     fields = fields_of(queue, index)
     if fields[STATE] != OPEN or fields[STOP] - fields[START] <= SMALL:
         return
     stored = stored_of(job, all_stored, fields[STORED])
     sums = at(stored, place * histogram_size(job))
-    if job.bins.kinds[feature] < COARSE or not _is_needed(job, sums, feature):
+    if job.bins.kinds[feature] < COARSE or not (always or _is_needed(job, sums, feature)):
         return
     low, high = np.inf, -np.inf
     for i in range(cuda.threadIdx.x, n, THREADS):
@@ -105,3 +105,18 @@ def count_fine(
             add_to_cell(shared, out, sum_bytes, width, 0, cell, added)
     alone = fields[STOP] - fields[START] <= sizes.span
     publish(shared, out, sum_bytes, width, histogram_size(job), alone)
+
+
+def fill(
+    level: tuple[Bound, Bound, Sizes],
+    totals: Bound,
+    n_spans: int,
+    sum_bytes: int,
+    stored: Array,
+    always: bool = False,
+) -> None:
+    """Where the stored histograms of a job and a queue call for fine ones, or else `always`."""
+    job = level[0].value
+    shape = n_spans * job.rules.max_features, THREADS
+    measure_fine(*shape, *level, always, stored)
+    count_fine(*shape, *level, totals, sum_bytes, stored, shared=sum_bytes * histogram_size(job))

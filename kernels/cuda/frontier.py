@@ -3,23 +3,31 @@
 import cupy as cp
 import numpy as np
 
-from gputree.kernels import scaling
 from gputree.kernels.backend import Level, Subtree
-from gputree.kernels.columns.histograms import histogram_size
-from gputree.kernels.cuda import count, count_fine, describe, medians, partition, roots, search
+from gputree.kernels.cuda import (
+    count,
+    count_fine,
+    describe,
+    layout,
+    long_nodes,
+    medians,
+    partition,
+    rooms,
+    roots,
+    search,
+)
 from gputree.kernels.cuda.batch import Batch, node_bytes
 from gputree.kernels.cuda.launch import Bound
 from gputree.kernels.cuda.layout import FIELDS, Queue
 from gputree.kernels.cuda.scratch import sorting_words
+from gputree.kernels.cuda.search import Searched, Tasks
 from gputree.kernels.cuda.tuning import TUNING
 from gputree.kernels.cuda.warp import WARP
-from gputree.kernels.finders.candidates import SPLIT_FIELDS, Splits
+from gputree.kernels.finders.candidates import Splits
 from gputree.kernels.job import has_medians
 from gputree.kernels.node import KEY, START, STOP, TREE, Totals
-from gputree.kernels.objectives.sums import sums_size
-from gputree.kernels.profiles import GENERAL, profile_of
 from gputree.kernels.table import Array
-from gputree.kernels.trees import empty_nodes, lists_classes, record_bytes
+from gputree.kernels.trees import lists_classes, record_bytes
 
 
 def _warps(count: int) -> tuple[int, int]:
@@ -40,13 +48,13 @@ def plant(batch: Batch, keys: np.ndarray, counts: Array) -> "CudaFrontier":
 def starting_from(batch: Batch, queue: Queue) -> "CudaFrontier":
     """The queue's nodes and their entries are written."""
     roots.enqueue_roots.each(len(queue.nodes), queue, batch.sizes, len(queue.nodes))
-    return CudaFrontier(batch, queue, 0, count.Above(batch.nothing, cp.empty(0), batch.nothing))
+    return CudaFrontier(batch, queue, 0, count.nothing_above())
 
 
 class CudaFrontier:
     def __init__(self, batch: Batch, queue: Queue, depth: int, above: count.Above) -> None:
         self._batch, self._queue, self._depth, self._above = batch, Bound(queue), depth, above
-        pairs, tiles, self._n_stored, self._n_spans = queue.counters.get().tolist()
+        pairs, tiles, self._n_stored, self._n_spans = queue.counters.get().tolist()[:4]
         self._n = 2 * pairs if depth else len(queue.nodes)
         self._n_tiles = self._n + tiles
         batch.n_nodes += self._n
@@ -57,113 +65,91 @@ class CudaFrontier:
 
     def describe(self) -> Totals:
         batch, job, n = self._batch, self._batch.job, self._n
-        batch.check_budget(n * (node_bytes(job) + record_bytes(job)))
-        shape, long = (n, scaling.scaling_size(job.targets)), job.channels.long
-        totals = Totals(
-            extremes=cp.full(shape, scaling.LOWEST, np.int64) if long else batch.nothing,
-            scalings=cp.empty(shape) if long else cp.ones(shape),
-            sums=cp.zeros((n, sums_size(job)), np.int64),
-            tree_weights=batch.tree_weights,
-        )
-        self._out, bound = empty_nodes(cp, job, n), Bound(totals)
-        by_tile = *_warps(self._n_tiles), batch.bound, self._queue, batch.sizes, bound, n
-        if long:
-            describe.measure(*by_tile, self._n_tiles)
-            describe.choose_scalings.each(n, batch.bound, bound, n)
-        describe.add_up(*by_tile, self._n_tiles)
+        n_stored = 0 if self._is_last else self._n_stored
+        stored_bytes = 8 * n_stored * count.stored_size(job)
+        batch.check_budget(n * (node_bytes(job) + record_bytes(job)) + stored_bytes)
+        totals, self._out = batch.totals(n, self._depth), batch.records(n)
+        self._stored = batch.stored.take(n_stored, self._depth)
+        self._totals = bound = Bound(totals)
+        level = batch.bound, self._queue
+        most = max(layout.N_COUNTERS, totals.sums.size, totals.extremes.size, self._stored.size)
+        describe.clear.each(most, *level, bound, n, self._stored, n_stored)
+        by_tile = *_warps(self._n_tiles), *level, batch.sizes, bound, n, self._n_tiles
+        if job.channels.long:
+            describe.measure(*by_tile)
+        describe.add_up(*by_tile)
         if has_medians(job):
-            medians.order(batch.bound, self._queue, batch.sizes, bound, n, self._n_tiles)
-        describe.record.each(n, batch.bound, self._queue, bound, n, self._depth, self._out)
-        self._totals = bound
+            medians.order(*level, batch.sizes, bound, n, self._n_tiles)
+        describe.record.each(n, *level, bound, n, self._depth, self._out)
         return totals
 
     def count(self, totals: Totals) -> Array:
-        batch, job, stored = self._batch, self._batch.job, self._batch.nothing
-        if self._n_stored and not self._is_last:
-            batch.check_budget(8 * self._n_stored * count.stored_size(job))
-            stored, blocks = (
-                cp.zeros((self._n_stored, count.stored_size(job)), np.int64),
-                batch.blocks,
-            )
+        batch, job, stored, blocks = self._batch, self._batch.job, self._stored, self._batch.blocks
+        if len(stored):
+            level, known = (batch.bound, self._queue, batch.sizes), (self._totals, self._above)
             count.count(
                 *blocks.launch(job, self._n_spans),
-                *(batch.bound, self._queue, batch.sizes, totals, self._above),
-                *(self._depth, blocks, stored),
+                *(*level, *known, self._depth, blocks, stored),
                 shared=blocks.shared_bytes(job),
             )
             if batch.sizes.subtracts and self._depth:
                 shape = self._n_spans * job.bins.n_features, count.SUBTRACT_THREADS
-                count.subtract(*shape, batch.bound, self._queue, totals, self._above, stored)
+                count.subtract(*shape, batch.bound, self._queue, *known, stored)
             if job.bins.any_coarse:
-                self._count_fine(totals, stored)
-        self._handed_down = totals.scalings, stored if batch.sizes.subtracts else batch.nothing
+                count_fine.fill(level, self._totals, self._n_spans, blocks.sum_bytes, stored)
         return stored
 
-    def _count_fine(self, totals: Totals, stored: Array) -> None:
-        batch, n_slots = self._batch, self._batch.job.rules.max_features
-        stored[:, -2 * n_slots :] = scaling.LOWEST
-        shape, sum_bytes = (self._n_spans * n_slots, count_fine.THREADS), batch.blocks.sum_bytes
-        known, shared = (
-            (batch.bound, self._queue, batch.sizes),
-            sum_bytes * histogram_size(batch.job),
-        )
-        count_fine.measure_fine(*shape, *known, stored)
-        count_fine.count_fine(*shape, *known, totals, sum_bytes, stored, shared=shared)
-
-    def _empty_splits(self, n: int) -> Splits:
-        sets = cp.empty((n, self._batch.job.bins.set_words), np.uint32)
-        return Splits(cp.empty((n, SPLIT_FIELDS), np.int64), sets)
-
     def search(self, totals: Totals, histograms: Array) -> Splits:
-        n, any_coarse = 0 if self._is_last else self._n, self._batch.job.bins.any_coarse
-        chosen, unsorted = self._empty_splits(n), cp.empty((n * any_coarse, 2), np.int64)
-        known = Bound(totals), histograms, chosen, unsorted
-        cursors = self._launch_search(*known, n, 0) if n else None
-        if cursors is not None and any_coarse:
-            n, rows = cursors.get()[[search.N_UNSORTED, search.UNSORTED_ROWS]].tolist()
-            if n:
-                self._launch_search(*known, n, rows)
-        return chosen
-
-    def _launch_search(
-        self,
-        totals: Bound,
-        stored: Array,
-        chosen: Splits,
-        unsorted: Array,
-        n: int,
-        sorted_rows: int,
-    ) -> Array:
-        """Of the first `n` nodes or, if they have `sorted_rows`, of those listed as unsorted."""
         batch, job = self._batch, self._batch.job
-        n_parts = min(job.rules.max_features, TUNING.search_tasks // n)
-        sorted_words = sorting_words(job) * sorted_rows
-        if sorted_rows:
-            n_parts = min(n_parts, batch.spare_bytes // (8 * sorted_words))
-        n_parts = max(1, min(n_parts, batch.spare_bytes // (n * (24 + 4 * job.bins.set_words))))
-        batch.check_budget(8 * sorted_words * n_parts)
-        parts = self._empty_splits(n * n_parts) if n_parts > 1 else chosen
-        sorting = cp.empty(sorted_words * n_parts, np.int64)
-        memory = Bound(search.Memory(batch.at_once, sorting, batch.spill, batch.rooms))
-        cursors = cp.zeros(search.N_CURSORS, np.int64)
-        profile = profile_of(job, GENERAL) if sorted_rows else batch.profile
-        registers = TUNING.general_registers
-        if profile < GENERAL:
-            lean = job.channels.width == 2 and not job.rules.monotone
-            registers = TUNING.pair_registers if lean else TUNING.class_registers
-        kernel = search.kernel_for(profile, batch.spills, sorted_rows > 0, registers)
-        for chooses in (False, True) if n_parts > 1 else (True,):
-            n_tasks = n if chooses else n * n_parts
-            grab = 1 + min(7, n_tasks // (64 * batch.warps))
-            tasks = search.Tasks(n, n_parts, chooses, grab, cursors, unsorted, parts, chosen)
-            arguments = batch.bound, self._queue, totals, stored, tasks, memory
-            kernel(min(n_tasks, batch.warps), WARP, *arguments, shared=batch.shared_bytes)
-        return cursors
+        if self._is_last:
+            return batch.splits(0, 0)[0]
+        level = batch.bound, self._queue, self._totals, histograms
+        n_parts, counters = self._count_parts(self._n), self._queue.value.counters
+        tasks = Tasks(
+            *(self._n, n_parts, 0, batch.long_rows, counters),
+            *(batch.unsorted.take(self._n * job.bins.any_coarse), batch.long_nodes),
+            *batch.splits(self._n, self._n * n_parts if n_parts > 1 else 0),
+        )
+        self._search(level, tasks, None)
+        may_be_long = self._n_tiles > self._n and job.rules.max_features < job.bins.n_features
+        if job.bins.any_coarse or may_be_long:
+            listed = [layout.N_UNSORTED, layout.UNSORTED_ROWS, layout.N_LONG]
+            n_unsorted, n_rows, n_long = counters.get()[listed].tolist()
+            if n_unsorted:
+                self._sort(level, tasks._replace(n_nodes=n_unsorted), n_rows)
+            if n_long:
+                indices = batch.long_nodes[:n_long]
+                long_nodes.search_further(batch, self._queue.value, totals, indices, tasks.chosen)
+        return tasks.chosen
+
+    def _count_parts(self, n: int, bytes_each: int = 0) -> int:
+        """For `n` nodes, if each further part of them all takes so much scratch space."""
+        job = self._batch.job
+        fitting = self._batch.spare_bytes // max(bytes_each, n * (24 + 4 * job.bins.set_words))
+        return max(1, min(job.rules.max_features, TUNING.search_tasks // n, fitting))
+
+    def _search(self, level: Searched, tasks: Tasks, sorting: Array | None) -> None:
+        batch = self._batch
+        if tasks.n_parts > 1:
+            search.launch(batch, level, tasks._replace(chooses=False), sorting)
+            tasks = tasks._replace(searched=batch.job.rules.max_features)
+        search.launch(batch, level, tasks, sorting)
+
+    def _sort(self, level: Searched, tasks: Tasks, n_rows: int) -> None:
+        """Search the nodes that are listed as unsorted."""
+        job, n = self._batch.job, tasks.n_nodes
+        words = sorting_words(job) * n_rows
+        n_parts = self._count_parts(n, 8 * words)
+        self._batch.check_budget(8 * words * n_parts)
+        parts = search.empty_splits(job, n * n_parts if n_parts > 1 else 0)
+        counters = cp.zeros(layout.N_COUNTERS, np.int64)
+        tasks = tasks._replace(n_parts=n_parts, counters=counters, parts=parts)
+        self._search(level, tasks, cp.empty(words * n_parts, np.int64))
 
     def partition(self, splits: Splits) -> tuple[Level, "CudaFrontier"]:
         batch, n = self._batch, len(splits.fields)
-        below = batch.queue(cp.empty((2 * n, FIELDS), np.int64), self._depth + 1)
-        parents = cp.empty(n, np.int64)
+        below = batch.queue(batch.nodes.take(2 * n, self._depth + 1), self._depth + 1)
+        parents = batch.parents.take(n)
         if n:
             known = (batch.bound, self._queue, batch.sizes, Bound(splits), n)
             partition.move(*_warps(self._n_tiles), *known, self._n_tiles, below.entries)
@@ -171,7 +157,8 @@ class CudaFrontier:
         if lists_classes(batch.job):
             level = batch.bound, self._queue, self._totals, self._n, self._out
             partition.list_leaves(*_warps(self._n), *level)
-        above = count.Above(parents, *self._handed_down)
+        stored = self._stored if batch.sizes.subtracts else rooms.nothing()
+        above = count.Above(parents, self._totals.value.scalings, stored)
         frontier = CudaFrontier(batch, below, self._depth + 1, above)
         return Level(self._out, slice(None), parents[: len(frontier) // 2]), frontier
 

@@ -15,7 +15,8 @@ from gputree.kernels.table import Array
 # A node's further fields: the place of its stored histograms and of its parent's, or -1; and the
 # rows that each child has so far.
 STORED, DONOR, LEFTS, RIGHTS, FIELDS = range(NODE_FIELDS, NODE_FIELDS + 5)
-N_PAIRS, N_TILES, N_STORED, N_SPANS, N_COUNTERS = range(5)
+N_PAIRS, N_TILES, N_STORED, N_SPANS = range(4)  # of the next level
+NEXT_PART, NEXT_NODE, N_UNSORTED, UNSORTED_ROWS, N_LONG, N_COUNTERS = range(4, 10)  # see `search`
 
 
 class Sizes(NamedTuple):

@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gputree.kernels import team
 from gputree.kernels.columns.histograms import histogram_size
+from gputree.kernels.cuda.warp import WARP
 from gputree.kernels.finders.medians import SORTING_WORDS, WORDS, Room
 from gputree.kernels.jit.cuda import cuda, pointer_to
 from gputree.kernels.jit.pointers import at
@@ -24,7 +26,16 @@ class Scratch(NamedTuple):
 
     at_once: int  # histograms in `Work.histograms`
     features: Array  # int32 (MOST_AT_ONCE)
-    sorting: Array  # int64 (`sorting_words`, the node's rows)
+    sorting: Array  # int64 (`sorting_words`, the node's rows); of a long node, its `Cut`
+
+
+class Memory(NamedTuple):
+    """What the warps share out among themselves."""
+
+    at_once: int  # see `Scratch`
+    sorting: Array  # int64 (parts, `sorting_words`, their rows), or a `Cut` for each part
+    spill: Array  # int64 (warps, `growing_part`), where that outgrows shared memory
+    rooms: Any  # each warp's `Work.medians`
 
 
 class Fixed(NamedTuple):
@@ -93,9 +104,17 @@ def _own_room_for_medians(job: Job, rooms: Room) -> Room:
 
 
 @on_cuda
-def work_in(
-    job: Job, at_once: int, fixed: Array, growing: Array, sorting: Array, rooms: Any
-) -> Work:
+def start_scratch(job: Job, memory: Memory, fixed: Array, spills: bool) -> Array:
+    """Zero a warp's shared memory, which starts at `fixed`, and return its growing part."""
+    n_fixed, n_growing = fixed_part(job, memory.at_once).end, growing_part(job, memory.at_once).end
+    for i in range(team.lane(), n_fixed + (0 if spills else n_growing), WARP):
+        fixed[i] = 0
+    return at(memory.spill, cuda.blockIdx.x * n_growing) if spills else at(fixed, n_fixed)
+
+
+@on_cuda
+def work_in(job: Job, memory: Memory, fixed: Array, growing: Array, sorting: Array) -> Work:
+    at_once = memory.at_once
     first, second = fixed_part(job, at_once), growing_part(job, at_once)
     n_values = CELLS if _has_values(job) else 0
     return Work(
@@ -110,6 +129,6 @@ def work_in(
         present=pointer_to(at(growing, second.present), np.int32),
         factors=pointer_to(at(growing, second.factors), np.float64),
         carry=at(growing, second.carry),
-        medians=_own_room(job, rooms),
+        medians=_own_room(job, memory.rooms),
         own=Scratch(at_once, pointer_to(at(fixed, first.features), np.int32), sorting),
     )

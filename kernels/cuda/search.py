@@ -1,53 +1,67 @@
 """Finds each open node's best split. A block is one warp, which takes tasks until none is left.
 
 A task is a node or, where nodes are few, a part of its slots; a second launch then chooses among
-the parts. Nodes that need a sort are listed, and searched by further launches.
+the parts. Nodes that need a sort are listed, and searched by further launches. So are long nodes
+that need more than their stored histograms; see `long_nodes`.
 """
 
 import functools
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from gputree.kernels import node, search, team
-from gputree.kernels.cuda import count_fine, sorting, warp_histograms  # noqa: F401 (for `columns`)
+from gputree.kernels.cuda import count_fine, rooms, warp_histograms  # noqa: F401 (for `columns`)
+from gputree.kernels.cuda.batch import Batch
 from gputree.kernels.cuda.count import stored_of
-from gputree.kernels.cuda.launch import Kernel
-from gputree.kernels.cuda.layout import STORED, Queue, fields_of
-from gputree.kernels.cuda.scratch import fixed_part, growing_part, sorting_words, work_in
+from gputree.kernels.cuda.launch import Bound, Kernel
+from gputree.kernels.cuda.layout import (
+    N_LONG,
+    N_UNSORTED,
+    NEXT_NODE,
+    NEXT_PART,
+    STORED,
+    UNSORTED_ROWS,
+    Queue,
+    fields_of,
+)
+from gputree.kernels.cuda.scratch import Memory, sorting_words, start_scratch, work_in
+from gputree.kernels.cuda.sorting import CUT_FIELDS
+from gputree.kernels.cuda.tuning import TUNING
 from gputree.kernels.cuda.warp import WARP, of_lane
-from gputree.kernels.finders.candidates import NO_SCORE, Splits, best_of, no_split, write_split
+from gputree.kernels.finders.candidates import (
+    NO_SCORE,
+    SPLIT_FIELDS,
+    Splits,
+    best_of,
+    no_split,
+    write_split,
+)
 from gputree.kernels.jit.cache import variant
 from gputree.kernels.jit.cuda import cuda, pointer_to
 from gputree.kernels.jit.pointers import at, atomic_add
 from gputree.kernels.jit.portable import for_cuda, on_cuda
 from gputree.kernels.job import Job
-from gputree.kernels.node import OPEN, SPLIT, START, STATE, STOP, UNSORTED, Totals, totals_of
-from gputree.kernels.profiles import assume
+from gputree.kernels.node import CLOSED, OPEN, SPLIT, START, STATE, STOP, Totals, totals_of
+from gputree.kernels.profiles import GENERAL, assume, profile_of
 from gputree.kernels.table import Array
 from gputree.kernels.work import Node, Work
 
-NEXT_PART, NEXT_NODE, N_UNSORTED, UNSORTED_ROWS, N_CURSORS = range(5)
+Searched = tuple[Bound, Bound, Bound, Array]  # a job, a queue, its totals, its stored histograms
 
 
 class Tasks(NamedTuple):
     n_nodes: int
     n_parts: int  # of each node
-    chooses: bool  # whether the tasks are nodes, and not parts
-    grab: int  # tasks that a warp takes at a time
-    cursors: Array  # int64 (N_CURSORS)
+    searched: int  # slots that the parts cover, if the tasks choose among them; otherwise 0
+    long_rows: int
+    counters: Array  # see `layout`
     unsorted: Array  # int64 (nodes, 2): a node that needs a sort, and the rows of those before it
-    parts: Splits
+    long_nodes: Array  # int64: those that are still to be searched
     chosen: Splits
-
-
-class Memory(NamedTuple):
-    """What the warps share out among themselves."""
-
-    at_once: int  # see `Scratch`
-    sorting: Array  # int64 (parts, `sorting_words`, their rows)
-    spill: Array  # int64 (warps, `growing_part`), where that outgrows shared memory
-    rooms: Any  # each warp's `Work.medians`
+    parts: Splits
+    chooses: bool = True  # whether the tasks are nodes, and not parts
+    grab: int = 1  # tasks that a warp takes at a time
 
 
 @for_cuda(search.is_cancelled)
@@ -67,15 +81,20 @@ def _grab(tasks: Tasks) -> tuple[int, int]:
     """The next few tasks; none, once all are taken."""
     n_tasks, first = tasks.n_nodes * (1 if tasks.chooses else tasks.n_parts), 0
     if team.lane() == 0:
-        first = atomic_add(at(tasks.cursors, NEXT_NODE if tasks.chooses else NEXT_PART), tasks.grab)
+        first = atomic_add(
+            at(tasks.counters, NEXT_NODE if tasks.chooses else NEXT_PART), tasks.grab
+        )
     first = min(of_lane(first, 0), n_tasks)
     return np.int32(first), np.int32(min(first + tasks.grab, n_tasks))
 
 
 @on_cuda
-def _list_unsorted(tasks: Tasks, index: int, n: int) -> None:
-    listed = at(tasks.unsorted, 2 * atomic_add(at(tasks.cursors, N_UNSORTED), 1))
-    listed[0], listed[1] = index, atomic_add(at(tasks.cursors, UNSORTED_ROWS), n)
+def _list_unfinished(tasks: Tasks, index: int, n: int) -> None:
+    if n > tasks.long_rows:
+        tasks.long_nodes[atomic_add(at(tasks.counters, N_LONG), 1)] = index
+    else:
+        listed = at(tasks.unsorted, 2 * atomic_add(at(tasks.counters, N_UNSORTED), 1))
+        listed[0], listed[1] = index, atomic_add(at(tasks.counters, UNSORTED_ROWS), n)
 
 
 @on_cuda
@@ -96,26 +115,29 @@ def _do_task(
     part = 0 if tasks.chooses else task - place * tasks.n_parts
     index = tasks.unsorted[2 * place] if sorts else place
     fields, set_words = fields_of(queue, index), job.bins.set_words
-    if fields[STATE] != (UNSORTED if sorts else OPEN):
+    if not sorts and fields[STATE] != OPEN:
         return
     n, totals = fields[STOP] - fields[START], totals_of(job, all_totals, index)
     rows_before = tasks.unsorted[2 * place + 1] * tasks.n_parts + part * n if sorts else 0
-    to_sort = at(memory.sorting, sorting_words(job) * rows_before)
-    work = work_in(job, memory.at_once, fixed, growing, to_sort, memory.rooms)
+    is_long = n > tasks.long_rows
+    to_sort = at(memory.sorting, CUT_FIELDS * task if is_long else sorting_words(job) * rows_before)
+    work = work_in(job, memory, fixed, growing, to_sort)
     stored = stored_of(job, all_stored, fields[STORED])
-    n_stored = job.rules.max_features if fields[STORED] >= 0 else 0
+    n_stored = job.rules.max_features if fields[STORED] >= 0 and (is_long or not sorts) else 0
     opened = node.open_node(job, work, fields, queue.entries, totals, sorts, stored, n_stored)
 
-    split, first, stop = no_split(), 0, job.bins.n_features
+    split, first = no_split(), tasks.searched
+    stop = max(first, job.rules.max_features) if is_long else job.bins.n_features
     groups = at(tasks.chosen.sets, index * set_words)
     if not tasks.chooses:
         groups = at(tasks.parts.sets, task * set_words)
         first, stop = search.part_slots(job, part, tasks.n_parts)
-    elif tasks.n_parts > 1:
+    elif tasks.searched:
         split = best_of(tasks.parts, place * tasks.n_parts, tasks.n_parts, set_words, groups)
-        first = job.rules.max_features
+    has_later_slots = False
     if split.score == NO_SCORE and (sorts or not node.skips_bins(job, n)):
         split = search.search(job, opened, work, first, stop, groups)
+        has_later_slots = split.score == NO_SCORE and stop < job.bins.n_features
     if tasks.chooses:
         node.cut_band(job, opened, work, split, groups)
     team.sync()
@@ -123,15 +145,16 @@ def _do_task(
     if team.lane() == 0 and not tasks.chooses:
         write_split(tasks.parts, task, split)
     elif team.lane() == 0:
-        fields[STATE] = state = node.judge(job, opened, fields, totals, split)
+        state = OPEN if has_later_slots else node.judge(job, opened, fields, totals, split)
+        fields[STATE] = state
         if state == SPLIT:
             write_split(tasks.chosen, index, split)
-        elif state == UNSORTED:
-            _list_unsorted(tasks, index, n)
+        elif state != CLOSED:
+            _list_unfinished(tasks, index, n)
 
 
 @functools.cache
-def kernel_for(profile: int, spills: bool, sorts: bool, registers: int) -> Kernel:
+def _kernel_for(profile: int, spills: bool, sorts: bool, registers: int) -> Kernel:
     """Fixed at compile time, `spills` picks the atomics, and the rest save registers."""
 
     def find_splits(
@@ -139,13 +162,7 @@ def kernel_for(profile: int, spills: bool, sorts: bool, registers: int) -> Kerne
     ) -> None:
         job = assume(given, profile)
         fixed = pointer_to(cuda.shared.array(0, np.int64), np.int64)
-        n_fixed, n_growing = (
-            fixed_part(job, memory.at_once).end,
-            growing_part(job, memory.at_once).end,
-        )
-        growing = at(memory.spill, cuda.blockIdx.x * n_growing) if spills else at(fixed, n_fixed)
-        for i in range(team.lane(), n_fixed + (0 if spills else n_growing), WARP):
-            fixed[i] = 0
+        growing = start_scratch(job, memory, fixed, spills)
         task = stop = np.int32(0)  # 32 bits, as they stay in registers throughout
         while True:
             if task == stop:
@@ -158,3 +175,22 @@ def kernel_for(profile: int, spills: bool, sorts: bool, registers: int) -> Kerne
 
     variant(find_splits, profile, spills, sorts, registers)
     return Kernel(find_splits, launch_bounds=(WARP, min(32, 2048 // registers)))
+
+
+def empty_splits(job: Job, n: int) -> Splits:
+    return Splits(rooms.empty((n, SPLIT_FIELDS)), rooms.empty((n, job.bins.set_words), np.uint32))
+
+
+def launch(batch: Batch, level: Searched, tasks: Tasks, sorting: Array | None) -> None:
+    """With an array for `Memory.sorting`, the search is by sorts."""
+    job, memory, profile = batch.job, batch.memory, batch.profile
+    if sorting is not None:
+        memory, profile = Bound(memory.value._replace(sorting=sorting)), profile_of(job, GENERAL)
+    registers = TUNING.general_registers
+    if profile < GENERAL:
+        lean = job.channels.width == 2 and not job.rules.monotone
+        registers = TUNING.pair_registers if lean else TUNING.class_registers
+    kernel = _kernel_for(profile, batch.spills, sorting is not None, registers)
+    n_tasks = tasks.n_nodes * (1 if tasks.chooses else tasks.n_parts)
+    tasks = tasks._replace(grab=1 + min(7, n_tasks // (64 * batch.warps)))
+    kernel(min(n_tasks, batch.warps), WARP, *level, tasks, memory, shared=batch.shared_bytes)

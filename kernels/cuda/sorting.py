@@ -1,4 +1,4 @@
-"""Sorts one node's raw values: a radix sort by one warp."""
+"""Sorts one node's raw values: a radix sort by one warp. `long_sorts` has longer nodes'."""
 
 import numpy as np
 
@@ -6,12 +6,16 @@ from gputree.kernels import team
 from gputree.kernels.columns import histograms
 from gputree.kernels.columns.values import NO_VALUE, ordinal_at
 from gputree.kernels.cuda.warp import ALL, WARP, count_ones
+from gputree.kernels.finders import sorted
+from gputree.kernels.floats import float_of
 from gputree.kernels.jit.cuda import cuda
 from gputree.kernels.jit.pointers import at, atomic_add
 from gputree.kernels.jit.portable import for_cuda, on_cuda
 from gputree.kernels.job import ROW, Job
 from gputree.kernels.table import Array
 from gputree.kernels.work import Node, Work
+
+CUT_FIELDS = len(sorted.Cut._fields)
 
 
 @on_cuda
@@ -70,3 +74,11 @@ def _sort_entries(job: Job, node: Node, work: Work, feature: int) -> tuple[Array
             _sort_by_digit(source, target, n, shift, work.cells)
             source, target = target, source
     return source, at(source, n)
+
+
+@for_cuda(sorted.best_cut)
+def _best_cut(job: Job, node: Node, work: Work, feature: int) -> sorted.Cut:
+    if node.n_stored == 0:  # of the nodes that sort, only long ones have stored histograms
+        return sorted.sort_and_scan(job, node, work, feature)
+    found = work.own.sorting
+    return sorted.Cut(float_of(found[0]), found[1], found[2], found[3], found[4])

@@ -13,7 +13,7 @@ import numpy as np
 
 from gputree.kernels.columns.values import raw_value
 from gputree.kernels.cpu.threads import Threads
-from gputree.kernels.cuda import devices
+from gputree.kernels.cuda import devices, rooms
 from gputree.kernels.cuda.tuning import TUNING
 from gputree.kernels.jit.portable import for_cuda
 from gputree.kernels.table import Array, Table
@@ -109,7 +109,7 @@ def load(table: Table, n_threads: int) -> Matrix:
         move(list(zip(columns, by_feature, strict=True)), True, n_threads)
         values = by_feature.T
     is_double = dtype == np.float64
-    single = cp.empty(0, np.float32) if is_double else values
-    double = values if is_double else cp.empty(0, np.float64)
+    single = rooms.nothing(np.float32) if is_double else values
+    double = values if is_double else rooms.nothing(np.float64)
     steps = (stride // dtype.itemsize for stride in values.strides)
     return Matrix(single, double, is_double, *steps, *values.shape)

@@ -116,9 +116,11 @@ def _obeys(job: Job, node: Node, feature: int, found: Boundaries, b: int) -> boo
 
 
 @portable
-def _best(job: Job, node: Node, feature: int, found: Boundaries) -> tuple[float, int]:
+def best_among(
+    job: Job, node: Node, feature: int, found: Boundaries, start: int, stop: int
+) -> tuple[float, int]:
     best, position = REFUSED if found.constrained else NO_SCORE, 0
-    for b in range(team.lane(), found.count, team.lanes()):
+    for b in range(start + team.lane(), stop, team.lanes()):
         score = field_of(found, b, SCORE)
         if found.constrained and score > best and not _obeys(job, node, feature, found, b):
             continue
@@ -174,7 +176,7 @@ def _scan(
             room.cells[i] = room.words[place]
         table = at(room.words, _TABLE)
         side_medians.walk(job, node, series, work.factors[k], found, room.cells, table)
-    score, position = _best(job, node, feature, found)
+    score, position = best_among(job, node, feature, found, np.int64(0), found.count)
     return score, max(position - shift, 0)
 
 
@@ -220,7 +222,7 @@ def _value_groups(
 
 
 @portable
-def _record_number(job: Job, series: Series, entry: int) -> int:
+def record_number(job: Job, series: Series, entry: int) -> int:
     rank, place, remaining = rank_of(job, entry, series.output), 0, series.length
     while remaining > 1:
         half = remaining >> 1
@@ -230,13 +232,13 @@ def _record_number(job: Job, series: Series, entry: int) -> int:
 
 
 @portable
-def _turned(b: int, n: int, n_gaps: int) -> int:
+def turned(b: int, n: int, n_gaps: int) -> int:
     """The sorted row that comes b-th, once the last `n_gaps` are brought to the front."""
     return b - n_gaps if b >= n_gaps else b - n_gaps + n
 
 
 @portable
-def _open_sorted(
+def open_sorted(
     job: Job,
     node: Node,
     work: Work,
@@ -245,17 +247,19 @@ def _open_sorted(
     found: Boundaries,
     sorted_rows: tuple[Array, Array],
     n_gaps: int,
+    opened: tuple[int, int],
+    before: tuple[int, int],
 ) -> None:
-    ordinals, entries = sorted_rows
-    total = weight = 0
-    for first in range(0, found.count, team.lanes()):
+    """`_open` a range of boundaries, given the sum and the weight of the rows before them."""
+    (ordinals, entries), (start, stop), (total, weight) = sorted_rows, opened, before
+    for first in range(start, stop, team.lanes()):
         b = first + team.lane()
-        i = _turned(min(b, found.count - 1), node.n, n_gaps)
+        i = turned(min(b, stop - 1), node.n, n_gaps)
         amount = term(job, node.weights, node.scaling, entries[i], series.output)[1]
         own = term(job, node.weights, node.scaling, entries[i], job.targets.n_outputs)[1]
         left, total = team.running_sum(total, amount, True)
         on_left, weight = team.running_sum(weight, own, True)
-        if b < found.count:
+        if b < stop:
             parts = b >= n_gaps and ordinals[i] != ordinals[i + 1]
             if parts and scan.allowed(node, job.rules.min_leaf, on_left, b + 1):
                 _open(node, work, series, k, found, b, (left, on_left))
@@ -277,20 +281,21 @@ def _scan_sorted(
     n, cells = np.int64(node.n), work.medians.cells
     fields, n_gaps = at(work.own.sorting, _SORTED_WORDS * n), n - known if gap_first else 0
     found = Boundaries(fields, n - 1, monotone.is_constrained(job, feature))
-    scratch = at(fields, BOUNDARY_FIELDS * n)
+    scratch, zero = at(fields, BOUNDARY_FIELDS * n), np.int64(0)
+    rows, opened = (ordinals, entries), (zero, found.count)
     for k in range(node.n_present):
         series, factor = series_of(job, node.sums, np.int64(work.present[k])), work.factors[k]
-        _open_sorted(job, node, work, series, k, found, (ordinals, entries), n_gaps)
+        open_sorted(job, node, work, series, k, found, rows, n_gaps, opened, (zero, zero))
         for upper in range(1 + (found.constrained and n > _WALKED_ROWS)):
             for b in range(team.lane(), n, team.lanes()):
-                scratch[b] = _record_number(job, series, entries[_turned(b, n, n_gaps)])
+                scratch[b] = record_number(job, series, entries[turned(b, n, n_gaps)])
                 if n <= _WALKED_ROWS and scratch[b] != ABSENT:
                     cells[scratch[b]] = b
             if n <= _WALKED_ROWS:
                 side_medians.walk(job, node, series, factor, found, cells, scratch)
             else:
                 side_medians.descend(job, node, series, factor, found, upper, scratch)
-    score, position = _best(job, node, feature, found)
+    score, position = best_among(job, node, feature, found, zero, found.count)
     return score, max(position - n_gaps, 0)
 
 

@@ -153,26 +153,56 @@ def walk(
 _RUN, _BALANCE, _BEFORE, _PLACE, _SIDE_FIELDS = range(5)
 
 
+class Descent(NamedTuple):
+    """A descent's scratch space. Its steps each take a range of rows, which teams may divide."""
+
+    places: Array  # (n): each row's record number, in the order of the level that is held
+    parted: Array  # (n): the same, for the next level
+    sides: Array  # (2 n, _SIDE_FIELDS)
+    prefixes: Array  # (n + 1, 3); see `sum_lower`
+
+
 @portable
-def _sum_lower(series: Series, places: Array, n: int, bit: int, prefixes: Array) -> int:
-    """Before each row: the number, weight and sum of those whose place lacks a bit."""
-    n_lower = weight = amount = 0
+def descent_in(scratch: Array, n: int, turn: int) -> Descent:
+    """After so many levels."""
+    places, parted = at(scratch, (turn & 1) * n), at(scratch, (~turn & 1) * n)
+    return Descent(places, parted, at(scratch, 2 * n), at(scratch, (2 + 2 * _SIDE_FIELDS) * n))
+
+
+@portable
+def sum_lower(
+    series: Series, descent: Descent, start: int, stop: int, bit: int, before: tuple[int, int, int]
+) -> tuple[int, int, int]:
+    """After each row, and last in all: the number, weight and sum of those that lack a bit."""
+    (n_lower, weight, amount), prefixes = before, descent.prefixes
     team.sync()
-    for first in range(0, n, team.lanes()):
+    if start == 0 and team.lane() == 0:
+        prefixes[0] = prefixes[1] = prefixes[2] = 0
+    for first in range(start, stop, team.lanes()):
         i = first + team.lane()
-        place = places[min(i, n - 1)]
-        lower = i < n and place & bit == 0
+        place = descent.places[min(i, stop - 1)]
+        lower = i < stop and place & bit == 0
         record = at(series.records, (place & (ABSENT - 1)) * RECORD_FIELDS)
         mask = -np.int64(lower & (place < ABSENT))
         earlier, found = team.tally(lower)
         own_weight, weight = team.running_sum(weight, record[WEIGHT] & mask, True)
         own_amount, amount = team.running_sum(amount, record[AMOUNT] & mask, True)
-        if i < n:
+        if i < stop:
             own = at(prefixes, 3 * (i + 1))
             own[0], own[1], own[2] = n_lower + earlier + lower, own_weight, own_amount
         n_lower += found
     team.sync()
-    return n_lower
+    return n_lower, weight, amount
+
+
+@portable
+def start_sides(descent: Descent, n: int, start: int, stop: int) -> None:
+    """Once `sum_lower` has summed every row."""
+    for k in range(2 * start + team.lane(), 2 * min(stop, n - 1), team.lanes()):
+        side, cut = at(descent.sides, k * _SIDE_FIELDS), (k >> 1) + 1
+        low, high = (cut, n) if k & 1 else (0, cut)
+        side[_RUN], side[_BEFORE], side[_PLACE] = low + (high << 32), 0, 0
+        side[_BALANCE] = descent.prefixes[3 * low + 1] - descent.prefixes[3 * high + 1]
 
 
 @portable
@@ -190,6 +220,45 @@ def _follow(side: Array, prefixes: Array, n_lower: int, bit: int, upper: int) ->
 
 
 @portable
+def part(
+    descent: Descent, boundaries: Boundaries, start: int, stop: int, bit: int, upper: int
+) -> None:
+    """Go down a level, once `sum_lower` has summed by this bit."""
+    places, prefixes = descent.places, descent.prefixes
+    n_lower = prefixes[3 * (boundaries.count + 1)]
+    for i in range(start + team.lane(), stop, team.lanes()):
+        earlier, mask = prefixes[3 * i], -np.int64(places[i] & bit != 0)
+        descent.parted[earlier + (mask & (n_lower + i - 2 * earlier))] = places[i]
+    for b in range(start + team.lane(), min(stop, boundaries.count), team.lanes()):
+        for k in range(2 * b, 2 * b + 2 * (field_of(boundaries, b, SCORE) > NO_SCORE)):
+            _follow(at(descent.sides, k * _SIDE_FIELDS), prefixes, n_lower, bit, upper)
+
+
+@portable
+def charge_sides(
+    job: Job,
+    node: Node,
+    series: Series,
+    factor: float,
+    boundaries: Boundaries,
+    upper: int,
+    sides: Array,
+    rows: tuple[int, int],
+) -> None:
+    """After the last level."""
+    for b in range(rows[0] + team.lane(), min(rows[1], boundaries.count), team.lanes()):
+        for k in range(2 * b, 2 * b + 2 * (field_of(boundaries, b, SCORE) > NO_SCORE)):
+            side = at(sides, k * _SIDE_FIELDS)
+            median = at(series.records, min(side[_PLACE], series.length - 1) * RECORD_FIELDS)
+            if not upper:
+                _charge(boundaries, b, factor, cost_of(median, side[_BALANCE], side[_BEFORE]))
+            if boundaries.constrained:
+                value = target_of(job, node.entries, median, series.output)
+                _keep_median(boundaries, b, k & 1, upper, value)
+    team.sync()
+
+
+@portable
 def descend(
     job: Job,
     node: Node,
@@ -204,36 +273,16 @@ def descend(
     This is a wavelet matrix, of which one level is held at a time. The rows are parted by each bit
     of those numbers, the highest first, and a side's rows stay one run.
     """
-    n, count = np.int64(node.n), boundaries.count
-    places, parted, sides = scratch, at(scratch, n), at(scratch, 2 * n)
-    prefixes = at(sides, 2 * _SIDE_FIELDS * n)
-    if team.lane() == 0:
-        prefixes[0] = prefixes[1] = prefixes[2] = 0
-    _sum_lower(series, places, n, 0, prefixes)
-    for k in range(team.lane(), 2 * count, team.lanes()):
-        side, cut = at(sides, k * _SIDE_FIELDS), (k >> 1) + 1
-        start, stop = (cut, n) if k & 1 else (0, cut)
-        side[_RUN], side[_BEFORE], side[_PLACE] = start + (stop << 32), 0, 0
-        side[_BALANCE] = prefixes[3 * start + 1] - prefixes[3 * stop + 1]
+    n, zero, turn = np.int64(node.n), np.int64(0), np.int64(0)
+    descent = descent_in(scratch, n, turn)
+    sum_lower(series, descent, zero, n, zero, (zero, zero, zero))
+    start_sides(descent, n, zero, n)
     bit = 1
     while 2 * bit < series.length:
         bit *= 2
     while bit:
-        n_lower = _sum_lower(series, places, n, bit, prefixes)
-        for i in range(team.lane(), n, team.lanes()):
-            earlier, mask = prefixes[3 * i], -np.int64(places[i] & bit != 0)
-            parted[earlier + (mask & (n_lower + i - 2 * earlier))] = places[i]
-        for b in range(team.lane(), count, team.lanes()):
-            for k in range(2 * b, 2 * b + 2 * (field_of(boundaries, b, SCORE) > NO_SCORE)):
-                _follow(at(sides, k * _SIDE_FIELDS), prefixes, n_lower, bit, upper)
-        places, parted, bit = parted, places, bit >> 1
-    for b in range(team.lane(), count, team.lanes()):
-        for k in range(2 * b, 2 * b + 2 * (field_of(boundaries, b, SCORE) > NO_SCORE)):
-            side = at(sides, k * _SIDE_FIELDS)
-            median = at(series.records, min(side[_PLACE], series.length - 1) * RECORD_FIELDS)
-            if not upper:
-                _charge(boundaries, b, factor, cost_of(median, side[_BALANCE], side[_BEFORE]))
-            if boundaries.constrained:
-                value = target_of(job, node.entries, median, series.output)
-                _keep_median(boundaries, b, k & 1, upper, value)
-    team.sync()
+        sum_lower(series, descent, zero, n, bit, (zero, zero, zero))
+        part(descent, boundaries, zero, n, bit, upper)
+        turn, bit = turn + 1, bit >> 1
+        descent = descent_in(scratch, n, turn)
+    charge_sides(job, node, series, factor, boundaries, upper, descent.sides, (zero, n))
