@@ -9,9 +9,10 @@ import narwhals as nw
 import numpy as np
 
 from gputree.backends import array_module, to_host
-from gputree.data.containers import Vector, readable
+from gputree.data.containers import Container, Vector, readable
 from gputree.data.schema import BOOLEAN, DATE, DURATION, NUMBER
 from gputree.data.series import series_codes, series_numbers
+from gputree.data.texts import LONG, Texts, code_texts, code_together
 from gputree.data.values import code_items
 from gputree.kernels.table import Array
 
@@ -54,12 +55,27 @@ def read_coded(vector: Vector) -> Coded:
         dtype = vector.dtype
         if dtype.is_nested():
             raise TypeError(f"it holds {dtype} values. Spread them over columns of their own")
+        if texts := code_texts(vector):
+            return _counted(texts)
         return Coded(*series_codes(vector), declared=dtype in (nw.Categorical, nw.Enum))
     array = _unmasked(vector)
     if array.dtype.kind in "OUSTV":
         return Coded(*code_items(array.tolist()))
     values, codes = distinct(array)
     return Coded(codes, list(values) if values.dtype.kind in "mM" else values.tolist())
+
+
+def read_long_texts(container: Container, n_threads: int) -> dict[int, Coded]:
+    """By feature, the cells of those columns that threads can read side by side."""
+    features = container.outside_matrix() if container.n_rows >= LONG else ()
+    found = code_together([container.vector(feature) for feature in features], n_threads)
+    return {f: _counted(texts) for f, texts in zip(features, found, strict=True) if texts}
+
+
+def _counted(texts: Texts) -> Coded:
+    cells = Coded(texts.codes, texts.values)
+    cells.counts = texts.counts
+    return cells
 
 
 def _read_series(series: nw.Series) -> Cells:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from gputree.backends import array_module
-from gputree.data.cells import Cells, Coded, read_cells, read_coded
+from gputree.data.cells import Cells, Coded, read_cells, read_coded, read_long_texts
 from gputree.data.containers import Container, Vector, align
 from gputree.data.evidence import Evidence
 from gputree.data.levels import encode_left_out, encode_levels, learn_levels
@@ -34,18 +34,19 @@ def learn_table(
     targets: np.ndarray,
     classes: tuple[np.ndarray, ...],
     weights: np.ndarray | None,
+    n_threads: int = 1,
 ) -> tuple[Schema, Table]:
     """The schema of the training rows, and those rows as it reads them."""
     n_features, names = container.n_features, container.names
     rule = categorical_features if isinstance(categorical_features, str) else None
     listed = set() if rule else listed_features(categorical_features, container)
     evidence = Evidence(targets, tuple(map(len, classes)), weights)
-    typed, data = flag_columns(container), {}
+    typed, data, texts = flag_columns(container), {}, read_long_texts(container, n_threads)
     for feature in sorted(listed.union(container.outside_matrix())):
         name = names[feature] if names else None
         with blaming(name, feature):
-            vector = container.vector(feature)
-            cells = read_coded(vector) if feature in listed else read_cells(vector)
+            read = read_coded if feature in listed else read_cells
+            cells = texts.pop(feature, None) or read(container.vector(feature))
             kind = CATEGORY if feature in listed else choose_kind(cells, rule)
             if isinstance(cells, Coded) and kind == CATEGORY:
                 typed[feature], data[feature] = learn_levels(name, cells, evidence)

@@ -122,7 +122,8 @@ class Scale(NamedTuple):
         result = []
         for output, column in enumerate((targets if self.n_classes else self.values(targets)).T):
             if self.n_classes:
-                keys = levels * self.n_classes[output] + column.astype(np.intp)
+                keys = levels * self.n_classes[output]
+                np.add(keys, column, out=keys, casting="unsafe")
             else:
                 keys = levels * len(_SIDES) + (column > 0) + (column >= 0)
             (keys, sums), rows = tally(keys, self._amounts(column, weights))

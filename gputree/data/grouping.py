@@ -22,6 +22,7 @@ _SIGMAS = 3.5  # above chance, before the targets may shape the groups
 _STANDS_OUT = 25.0  # about 5 sigmas, squared: a level that is telling whatever the others are
 _CANCELLED = 1e-9  # of a sum of squares; a variance below this may be only its rounding
 _DIGITS_LOST = 1e4  # and so may one of this many steps of the sums' last digit
+_sum = np.add.reduce
 
 
 def group_levels(found: LevelTargets) -> tuple[np.ndarray, int]:
@@ -78,7 +79,7 @@ def _divide(
     levels: np.ndarray, points: np.ndarray, totals: np.ndarray, n_groups: int
 ) -> Iterator[np.ndarray]:
     def entry(group: np.ndarray) -> tuple[float, int, np.ndarray, np.ndarray]:
-        gain, side = _halve(points[group], totals[group])
+        gain, side = _halve(points.take(group, 0), totals[group])
         return -gain, int(group[0]), group, side
 
     heap = [entry(levels)]
@@ -90,22 +91,27 @@ def _divide(
 
 
 def _halve(points: np.ndarray, weights: np.ndarray) -> tuple[float, np.ndarray]:
-    """The fall in squared error from a good cut, and the side that each point takes."""
+    """The fall in squared error from a good cut, and the side that each point takes.
+
+    It runs hundreds of times on a few points each, so it is written for few calls.
+    """
     best = 0.0, np.zeros(len(points), bool)
-    if (points == points[0]).all():
+    if len(points) == 1:
         return best
-    total = weights.sum()
-    centred = points - (points * weights[:, None]).sum(0) / total
-    moments = centred * weights[:, None]
-    along = points[:, (moments * centred).sum(0).argmax()]
-    for _ in range(1 if points.shape[1] == 1 else 3):
-        order = np.argsort(along, kind="stable")
-        below, sums = np.cumsum(weights[order])[:-1], np.cumsum(moments[order], 0)[:-1]
-        gains = (sums * sums).sum(1) * total / (below * (total - below))
-        gains[along[order][1:] == along[order][:-1]] = 0
+    total, column, is_line = _sum(weights), weights[:, None], points.shape[1] == 1
+    centred = points - _sum(points * column) / total
+    moments = centred * column
+    along = points[:, 0 if is_line else _sum(moments * centred).argmax()]
+    for _ in range(1 if is_line else 3):
+        order = along.argsort(kind="stable")
+        ordered, before = along[order], order[:-1]
+        below, sums = weights[before].cumsum(), moments.take(before, 0).cumsum(0)
+        gains = _sum(sums * sums, 1) * total / (below * (total - below))
+        gains[ordered[1:] == ordered[:-1]] = 0
         cut = gains.argmax()
         if gains[cut] <= best[0]:
             break
-        best = float(gains[cut]), along <= along[order[cut]]
-        along = (centred * sums[cut]).sum(1)  # the line between the halves' centres
+        best = float(gains[cut]), along <= ordered[cut]
+        if not is_line:
+            along = _sum(centred * sums[cut], 1)  # the line between the halves' centres
     return best

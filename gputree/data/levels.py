@@ -75,7 +75,7 @@ def learn_levels(name: str | None, cells: Coded, evidence: Evidence) -> tuple[Co
     """Of a table that is one batch: the column's description, and each row's encoded value."""
     column, numbers = LevelCounts(cells, evidence.weights).describe(name)
     if column.has_many_levels:
-        levels = numbers.take(to_host(cells.codes))
+        levels = numbers[to_host(cells.codes)]
         column = grouped(column, level_targets(levels, len(column.levels), evidence))
     return column, _encoded(cells, numbers, column)
 
@@ -171,4 +171,4 @@ def _level_numbers(values: Collection[Any], index: dict[Any, int]) -> np.ndarray
 
 def _encoded(cells: Coded, numbers: np.ndarray, column: Column) -> Array:
     lookup = column.encoded.take(numbers)
-    return array_module(cells.codes).asarray(lookup).take(cells.codes)
+    return array_module(cells.codes).asarray(lookup)[cells.codes]  # `take` would widen the codes

@@ -35,13 +35,15 @@ def tally(keys: np.ndarray, amounts: Iterable[np.ndarray]) -> tuple[Tally, np.nd
     if len(keys) and keys.max() < 4 * len(keys):
         counts = np.bincount(keys)
         found = np.flatnonzero(counts)
-        keys, counts = (np.cumsum(counts > 0) - 1).take(keys), counts[found]
+        size, kept, counts = len(counts), found, counts[found]
     else:
         found, keys, counts = np.unique(keys, return_inverse=True, return_counts=True)
+        size, kept = len(found), np.arange(len(found))
     sums = []
     for amount in amounts:
-        sums.append(np.zeros(len(found), np.int64))
-        np.add.at(sums[-1], keys, amount)
+        added = np.zeros(size, np.int64)
+        np.add.at(added, keys, amount)
+        sums.append(added[kept])
     return Tally(found, sums), counts
 
 

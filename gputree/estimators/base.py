@@ -20,6 +20,7 @@ from sklearn.utils.metadata_routing import UNUSED
 from gputree.backends import (
     fit_work,
     on_device_of_table,
+    thread_count,
 )
 from gputree.data.containers import is_dataset, open_container
 from gputree.data.encoding import encode_table, learn_table, without_own_targets
@@ -152,9 +153,8 @@ class TreeModel(ModelAttributes, Explaining, Running, MultiOutputMixin, BaseEsti
         weights = read_weights(sample_weight, container.n_rows)
         classes, targets, weights = self._read_targets(y, container.n_rows, weights, earlier)
         if earlier is None:
-            schema, table = learn_table(
-                container, self.categorical_features, targets, classes, weights
-            )
+            known = self.categorical_features, targets, classes, weights
+            schema, table = learn_table(container, *known, thread_count(self.n_jobs))
         else:
             schema = earlier.schema
             table = encode_table(container, schema, type(self).__name__)
