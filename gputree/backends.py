@@ -2,11 +2,12 @@
 
 import contextlib
 import functools
+import math
 import os
 import sys
 from collections.abc import Callable, Mapping
 from types import ModuleType
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import joblib
 import numpy as np
@@ -18,6 +19,8 @@ from gputree.kernels.cpu.backend import CpuBackend
 from gputree.kernels.cpu.runner import CpuRunner
 from gputree.kernels.cuda import diagnosis
 from gputree.kernels.host_memory import free_bytes
+from gputree.kernels.jit.cache import Notes
+from gputree.kernels.jit.events import tell_terminal
 from gputree.kernels.runner import Runner
 from gputree.kernels.table import Array, Table, is_thin
 
@@ -25,12 +28,27 @@ BACKENDS = ("auto", "cuda", "numpy")
 # Cell visits for each CPU thread under which the CPU finishes first; see docs/performance.md. Work
 # so short gains little from more than four threads.
 GPU_WORK = 2e7
+CPU_WORK_A_SECOND = 3e8  # of one thread, roughly
 _DLPACK_CUDA = (2, 13)  # device and managed memory
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 
 
 class BackendUnavailableError(RuntimeError):
     """The backend that was asked for cannot run here."""
+
+
+class Kernels(NamedTuple):
+    """The GPU kernels that one kind of call needs."""
+
+    name: str
+    seconds: float  # to compile them, roughly
+
+
+def fit_kernels(criterion: str, splitter: str) -> Kernels:
+    return Kernels(f"{splitter} splits by {criterion}", 15.0)
+
+
+PREDICT_KERNELS = Kernels("predictions", 3.0)
 
 
 def fit_work(table: Table, max_features: int, n_trees: int) -> float:
@@ -93,6 +111,39 @@ def thread_count(n_jobs: int | None, usable: int | None = None) -> int:
     return max(1, (usable or usable_threads()) + 1 + int(n_jobs or -1))
 
 
+@functools.cache
+def _seconds_lost() -> Notes:
+    """By `Kernels.name`: how long the CPU has stood in for them; infinite once they have run."""
+    return Notes(diagnosis.problem, "cuda")
+
+
+@functools.cache
+def _tell_once(message: str) -> None:
+    tell_terminal(message)
+
+
+def _repays_compiling(kernels: Kernels, cpu_seconds: float) -> bool:
+    """Whether the CPU, with this call, would have stood in for as long as compiling takes.
+
+    So one middling table waits for no compiler, and many lose at most that time once more.
+    """
+    lost = _seconds_lost()[kernels.name] + cpu_seconds
+    if lost >= kernels.seconds:
+        return True
+    _seconds_lost().raise_to(kernels.name, lost)
+    _tell_once(
+        "gputree is using the CPU, which will finish before the GPU's kernels could compile. "
+        'With backend="cuda" they compile now, and are kept.'
+    )
+    return False
+
+
+def _suits_gpu(work: float, threads: int, kernels: Kernels | None) -> bool:
+    if work < GPU_WORK * min(threads, 4) or not diagnosis.is_installed():
+        return False
+    return kernels is None or _repays_compiling(kernels, work / (CPU_WORK_A_SECOND * threads))
+
+
 def choose_backend(
     name: str,
     n_jobs: int | None = None,
@@ -100,18 +151,24 @@ def choose_backend(
     work: float,
     on_device: bool = False,
     memory_budget: int | None = None,
+    kernels: Kernels | None = None,
 ) -> Backend:
-    """For one call, on the current GPU or the CPU; `work` is from `fit_work` or `predict_work`."""
+    """For one call, on the current GPU or the CPU; `work` is from `fit_work` or `predict_work`.
+
+    Without `kernels`, the time to compile is not counted.
+    """
     source, threads = "backend", thread_count(n_jobs)
     if name == "auto":
         source, name = "GPUTREE_BACKEND", os.environ.get("GPUTREE_BACKEND") or "auto"
     if name not in BACKENDS:
         raise ValueError(f"{source} must be one of {', '.join(BACKENDS)}; got {name!r}")
-    if name == "cuda" or (name == "auto" and (on_device or work >= GPU_WORK * min(threads, 4))):
+    if name == "cuda" or (name == "auto" and (on_device or _suits_gpu(work, threads, kernels))):
         problem = diagnosis.problem()
         if problem is None:
             from gputree.kernels.cuda.backend import CudaBackend
 
+            if kernels:
+                _seconds_lost().raise_to(kernels.name, math.inf)
             return CudaBackend(threads, memory_budget)
         if name == "cuda":
             raise BackendUnavailableError(f"{source} is 'cuda', but {problem}")

@@ -16,17 +16,20 @@ X, y = table("gini", 200)
 
 
 @pytest.fixture
-def new_process(monkeypatch):
+def new_process(monkeypatch, tmp_path):
     """Nothing has been probed or warned of, and "auto" wants a GPU for any table."""
 
     def forget():
         diagnosis._once.cache_clear()
-        backends._warn_once.cache_clear()
+        for remembered in (backends._warn_once, backends._tell_once, backends._seconds_lost):
+            remembered.cache_clear()
 
+    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
     monkeypatch.delenv("GPUTREE_BACKEND", raising=False)
     monkeypatch.setattr(backends, "GPU_WORK", 0)
+    monkeypatch.setattr(backends, "CPU_WORK_A_SECOND", 1e-9)
     forget()
-    yield
+    yield forget
     forget()
 
 
@@ -107,6 +110,44 @@ def test_each_device_is_probed_for_itself(new_process, emulator, monkeypatch):
     with cupy.cuda.Device(1):
         assert gt.DecisionTreeClassifier(max_depth=1).fit(X, y).backend_ == "cuda"
     assert reason_for_the_cpu().startswith("GPU 0 ")
+
+
+def backends_of(n_fits, criterion="gini", **parameters):
+    model = estimator(criterion, max_depth=1, n_jobs=1, **parameters)
+    return [model.fit(X, y).backend_ for _ in range(n_fits)]
+
+
+@pytest.fixture
+def middling(new_process, emulator, monkeypatch):
+    """The CPU would take 4 seconds for each fit. Calling the result starts another process."""
+    work = backends.fit_work(Table((X,)), X.shape[1], 1)
+    monkeypatch.setattr(backends, "CPU_WORK_A_SECOND", work / 4)
+    return new_process
+
+
+def test_auto_compiles_once_the_cpu_has_stood_in_for_as_long(middling):
+    assert backends_of(2) == ["numpy"] * 2
+    middling()
+    assert backends_of(2) == ["numpy", "cuda"]
+    middling()
+    assert backends_of(1) == ["cuda"]
+    assert backends_of(1, "entropy") == ["numpy"]  # which has kernels of its own
+
+
+def test_asking_for_the_gpu_once_is_enough_until_the_kernels_change(middling, monkeypatch):
+    assert backends_of(1, backend="cuda") == ["cuda"]
+    middling()
+    assert backends_of(1) == ["cuda"]
+    middling()
+    monkeypatch.setattr("gputree.kernels.jit.cache._stamp", lambda *_: b"upgraded")
+    assert backends_of(1) == ["numpy"]
+
+
+def test_auto_says_why_it_left_the_gpu_idle_without_opening_it(middling, monkeypatch, capsys):
+    monkeypatch.setattr(diagnosis, "problem", lambda: pytest.fail("it opened the device"))
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    backends_of(2)
+    assert capsys.readouterr().err.count('backend="cuda"') == 1
 
 
 @pytest.mark.parametrize("device", [0, 1])

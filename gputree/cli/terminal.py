@@ -2,7 +2,6 @@
 
 import re
 import sys
-import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -12,7 +11,6 @@ from rich.table import Table
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 _messages = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
-_unsaid = threading.Lock()
 
 
 def _printable(text: str) -> str:
@@ -44,9 +42,7 @@ def say_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 @contextmanager
 def progress(description: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
-    """A bar on a terminal, advanced by the function yielded. It also says when Numba compiles."""
-    from gputree.kernels.jit.events import before_compiling
-
+    """A bar on a terminal, advanced by the function yielded."""
     bar = Progress(
         TextColumn("{task.description}", markup=False),
         BarColumn(),
@@ -57,11 +53,6 @@ def progress(description: str, total: int | None = None) -> Iterator[Callable[[i
         redirect_stdout=False,
         disable=not _messages.is_terminal,
     )
-    with bar, before_compiling(_say_compiling):
+    with bar:
         task = bar.add_task(description, total=total)
         yield lambda done: bar.advance(task, done)
-
-
-def _say_compiling() -> None:
-    if _unsaid.acquire(blocking=False):
-        remark("Compiling kernels. They are cached, so later runs start sooner.")

@@ -6,9 +6,12 @@ from typing import Any
 import numpy as np
 
 from gputree.backends import (
+    PREDICT_KERNELS,
+    Kernels,
     array_module,
     backend_problems,
     choose_backend,
+    fit_kernels,
     is_sparse_on_gpu,
     on_device_of_table,
     predict_work,
@@ -33,9 +36,17 @@ class Running:
     def _allowance(self: Any, report: Any = None) -> memory.Allowance:
         return memory.Allowance(self.n_jobs, self._budget, self.temp_folder, report)
 
-    def _backend(self: Any, name: str, work: float, on_device: bool = False) -> Any:
+    def _backend(
+        self: Any, name: str, work: float, on_device: bool = False, kernels: Kernels | None = None
+    ) -> Any:
+        """For a fit, unless other `kernels` are named."""
         return choose_backend(
-            name, self.n_jobs, work=work, on_device=on_device, memory_budget=self._budget
+            name,
+            self.n_jobs,
+            work=work,
+            on_device=on_device,
+            memory_budget=self._budget,
+            kernels=kernels or fit_kernels(self.criterion, self.splitter),
         )
 
     def _predicting_backend(self: Any, table: Table, n_trees: int) -> Any:
@@ -43,7 +54,8 @@ class Running:
         # A model must predict wherever it is taken, and on a table wherever that is.
         if backend_problems()["cuda"] if name == "cuda" else table.on_device:
             name = "auto"
-        return self._backend(name, predict_work(table.n_rows, n_trees), table.on_device)
+        work = predict_work(table.n_rows, n_trees)
+        return self._backend(name, work, table.on_device, PREDICT_KERNELS)
 
     def _route(self: Any, X: Any, kernel: Callable[[Any, Forest, Table], Array]) -> Array:
         table = table_of_record(X, self._schema, type(self).__name__)

@@ -9,13 +9,17 @@ import functools
 import inspect
 import pickle
 import uuid
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import llvmlite
 import numba
 import xxhash
+from numba.core.caching import FunctionCache
 from numba.core.serialize import dumps
+
+from gputree.kernels.jit.events import before_compiling
 
 _KERNELS = Path(__file__).resolve().parents[1]
 
@@ -63,15 +67,32 @@ class _Store:
             draft.unlink(missing_ok=True)
 
 
+def _folder_of(function: Callable[..., Any]) -> Path:
+    return Path(inspect.getfile(function)).resolve().parent
+
+
+def _announce_misses(cache: Any, backend: str, is_kept: bool) -> None:
+    load = cache.load_overload
+
+    def load_or_announce(*arguments: Any) -> Any:
+        if (kernel := load(*arguments)) is None:
+            before_compiling(backend, is_kept)
+        return kernel
+
+    cache.load_overload = load_or_announce
+
+
 def cache_on_disk(dispatcher: Any, backend: str, compiler: str = "") -> None:
     """`compiler` is the version of any beside Numba."""
     try:
         dispatcher.enable_caching()
     except RuntimeError:  # no folder is writable, so the kernel compiles in each process
+        _announce_misses(dispatcher._cache, backend, False)
         return
-    cache, folder = dispatcher._cache, Path(inspect.getfile(dispatcher.py_func)).resolve().parent
+    cache, stamp = dispatcher._cache, _stamp(backend, _folder_of(dispatcher.py_func))
+    _announce_misses(cache, backend, True)
     prefix = Path(cache.cache_path, cache._impl.filename_base)
-    cache._cache_file = _Store(prefix, _stamp(backend, folder) + compiler.encode())
+    cache._cache_file = _Store(prefix, stamp + compiler.encode())
     save = cache.save_overload
 
     def save_if_possible(*arguments: Any) -> None:
@@ -79,6 +100,29 @@ def cache_on_disk(dispatcher: Any, backend: str, compiler: str = "") -> None:
             save(*arguments)
 
     cache.save_overload = save_if_possible
+
+
+class Notes:
+    """Numbers that are kept with the kernels of a function's folder, and go stale when those do."""
+
+    def __init__(self, function: Callable[..., Any], backend: str) -> None:
+        self._known = dict[str, float]()
+        self._store: _Store | None = None
+        with contextlib.suppress(RuntimeError):  # no folder is writable
+            prefix = Path(FunctionCache(function).cache_path, "notes")
+            self._store = _Store(prefix, _stamp(backend, _folder_of(function)))
+
+    def __getitem__(self, name: str) -> float:
+        """0 at first. Another process may have raised it."""
+        stored = self._store.load(name) if self._store else None
+        return max(self._known.get(name, 0.0), stored or 0.0)
+
+    def raise_to(self, name: str, value: float) -> None:
+        if value > self._known.get(name, 0.0):
+            self._known[name] = value
+            with contextlib.suppress(OSError):
+                if self._store and value > (self._store.load(name) or 0.0):
+                    self._store.save(name, value)
 
 
 def variant(function: Any, *constants: int) -> Any:

@@ -1,20 +1,22 @@
-"""Tells the caller when a kernel is about to be compiled."""
+"""Tells a user at a terminal why nothing seems to happen."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager
-from typing import Any
+import sys
+import threading
 
-from numba.core import event
+_NAMES = {"cpu": "CPU", "cuda": "GPU"}
+_unsaid = {backend: threading.Lock() for backend in _NAMES}
 
 
-def before_compiling(notify: Callable[[], None]) -> AbstractContextManager[Any]:
-    """Within the block, `notify` is called for each function that is not in the cache."""
+def tell_terminal(message: str) -> None:
+    if sys.stderr is not None and sys.stderr.isatty():
+        print(message, file=sys.stderr, flush=True)
 
-    class Listener(event.Listener):
-        def on_start(self, _: Any) -> None:
-            notify()
 
-        def on_end(self, _: Any) -> None:
-            pass
-
-    return event.install_listener("numba:compile", Listener())
+def before_compiling(backend: str, is_kept: bool) -> None:
+    """Speaks once in a process for each backend."""
+    if _unsaid[backend].acquire(blocking=False):
+        kept = "They are cached, so later runs start sooner."
+        lost = "To keep them for later runs, set NUMBA_CACHE_DIR to a writable folder."
+        tell_terminal(
+            f"gputree is compiling {_NAMES[backend]} kernels. {kept if is_kept else lost}"
+        )
