@@ -15,12 +15,22 @@ from gputree.kernels.cuda.launch import Bound
 from gputree.kernels.cuda.layout import Queue
 from gputree.kernels.cuda.queued import Queued
 from gputree.kernels.finders.candidates import NO_SCORE, SPLIT_FIELDS, Splits
-from gputree.kernels.job import has_medians
+from gputree.kernels.job import COARSE, EXACT, Job, has_medians
 from gputree.kernels.node import NODE_FIELDS, OPEN, START, STATE, STOP, UNSORTED, Totals
 from gputree.kernels.scaling import LOWEST
 from gputree.kernels.table import Array
 
 _LATER_SLOTS = 16  # a window may have so many, however few features a node draws
+
+
+def _window(job: Job, first: int, n_slots: int) -> Job:
+    bins, rules = job.bins, job.rules._replace(first_slot=first, max_features=n_slots)
+    if has_medians(job) and rules.sort_always and not rules.random:
+        # Scoring a histogram would have one warp walk every row. A sort finds the same cut.
+        kinds = bins.kinds.get()
+        kinds[kinds == EXACT] = COARSE
+        bins = bins._replace(kinds=cp.asarray(kinds))
+    return job._replace(bins=bins, rules=rules)
 
 
 class _Nodes:
@@ -51,9 +61,7 @@ class _Nodes:
     def search_slots(self, first: int, n_slots: int) -> Splits:
         """Each node's split in each slot of a window, on the host."""
         batch, queued, totals = self.batch, self.queued, Bound(self.totals)
-        job = batch.job._replace(
-            rules=batch.job.rules._replace(first_slot=first, max_features=n_slots)
-        )
+        job = _window(batch.job, first, n_slots)
         level, stored = (Bound(job), Bound(queued.queue)), queued.count(job, self.totals)
         if job.bins.any_coarse and (job.rules.random or not self.sorts):
             stored[:, -2 * n_slots :] = LOWEST

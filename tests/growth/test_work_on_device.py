@@ -17,7 +17,7 @@ pytestmark = pytest.mark.cuda
 TASKS = pytest.mark.parametrize("criterion", ["gini", "squared_error"])
 SMALL_CHANGE = 64 << 10  # bytes of look-up tables and counters, whatever the table's size
 LAUNCHES_A_LEVEL = 14
-LAUNCHES_BESIDE_LEVELS = 11  # to bin, to plant, and to sum the last leaves
+LAUNCHES_BESIDE_LEVELS = 12  # to bin, to plant, and to sum and place the last leaves
 
 
 @pytest.fixture
@@ -41,7 +41,23 @@ def test_a_level_takes_two_waits_and_a_few_launches(cost, criterion, parameters)
     assert deep.get_depth() == 10
     assert many["host waits"] - few["host waits"] <= 2 * 8
     assert many["kernel launches"] - few["kernel launches"] <= LAUNCHES_A_LEVEL * 8
-    assert many["array operations"] - few["array operations"] <= 45 * 8
+    assert many["array operations"] == few["array operations"]
+
+
+@TASKS
+def test_a_forest_of_8_levels_makes_at_most_200_launches_and_array_operations(cost, criterion):
+    forest = estimator(criterion, "RandomForest", n_estimators=2, max_depth=8)
+    found = cost(forest, *table(criterion, 10_000, classes=2))
+    assert [tree.get_depth() for tree in forest] == [8, 8]
+    assert found["kernel launches"] + found["array operations"] <= 200
+
+
+@TASKS
+def test_levels_that_outgrow_their_rooms_take_their_own(criterion, monkeypatch):
+    monkeypatch.setattr("gputree.kernels.cuda.tuning.TUNING.room_bytes", 10_000)
+    X, y = table(criterion, 2000)
+    on_gpu, on_cpu = (estimator(criterion, max_depth=7, backend=b) for b in ("cuda", "numpy"))
+    assert_identical(on_gpu.fit(X, y), on_cpu.fit(X, y), X)
 
 
 @pytest.mark.parametrize("family", ["RandomForest", "ExtraTrees"])
