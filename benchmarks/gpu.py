@@ -12,10 +12,14 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import joblib
+
 from benchmarks import results
 
-SANITIZERS = ("memcheck", "racecheck")
-PARTS = ("tests", *SANITIZERS, "benchmarks")
+SANITIZERS = ("racecheck", "memcheck")
+# Parts that run side by side, and their seconds. The first leaves its kernels for the others.
+STEPS = {("kernels",): 180, ("tests", *SANITIZERS): 380, ("benchmarks",): 560}
+PARTS = [part for parts in STEPS for part in parts]
 PYTEST = ["-m", "pytest", "-p", "no:cacheprovider", "--tb=short", "--continue-on-collection-errors"]
 
 
@@ -25,8 +29,9 @@ def _options():
     add("--parts", nargs="+", choices=PARTS, default=PARTS)
     add("-k", default="", help="selects benchmarks, as in pytest")
     add("--tests-k", default="", help="selects tests, as pytest's -k does")
+    add("--kernels-k", default="", help="selects the fits of kernels and sanitizers, by title")
     add("--scale", type=float, help="share of the rows: 1 on a GPU, 0.0001 on the emulator")
-    add("--seconds", type=float, default=465, help="stop after this long")
+    add("--seconds", type=float, help="stop after this long; by default, the parts' own limits")
     add("--output", type=Path, default=results.FOLDER, help="folder for the result file and logs")
     add("--commit", default=results.commit(), help="the commit to record, where git cannot tell")
     return parser.parse_args()
@@ -66,70 +71,93 @@ def _run(part, command, seconds, folder):
     return {"outcome": outcome, "seconds": seconds, "summary": lines[-1].strip("= ")}
 
 
-def _check(part, options, seconds):
-    if part == "tests":
-        command = [sys.executable, *PYTEST, "-m", "cuda and not slow", "-k", options.tests_k]
-        if importlib.util.find_spec("xdist") and not results.emulated():
-            command += ["-n", str(min(8, os.cpu_count()))]  # most of the time goes on compiling
-        return _run(part, [*command, "--maxfail=20", "--durations=5"], seconds, options.output)
-    command = [*results.python(results.emulated()), "-m", "gputree", "info", "--check"]
-    if not results.emulated():
-        folders = os.pathsep.join([os.environ["PATH"], "/usr/local/cuda/bin"])
-        if not (tool := shutil.which("compute-sanitizer", path=folders)):
-            print(f"== {part}: compute-sanitizer is not installed")
-            return {"outcome": "not run", "summary": "compute-sanitizer is not installed"}
-        # cuda-bindings asks the driver for functions that it may lack, which counts as an API
-        # error. One in a call of ours raises, and so fails the check anyway.
-        flags = ["--error-exitcode", "1", "--report-api-errors", "no"]
-        command = [tool, "--tool", part, *flags, *command]
+def _processes(share):
+    """Most of the time goes on compiling, which the emulator does anew in each process."""
+    return 1 if results.emulated() else max(1, int(share * joblib.cpu_count()))
+
+
+def _tests(options):
+    command = [sys.executable, *PYTEST, "-m", "cuda and not slow", "-k", options.tests_k]
+    if importlib.util.find_spec("xdist") and _processes(1 / 2) > 1:
+        command += ["-n", str(_processes(1 / 2))]
+    return [*command, "--maxfail=20", "--durations=5"]
+
+
+def _fits(options, share):
+    command = [sys.executable, "-m", "benchmarks.gpu_cases", f"--words={options.kernels_k}"]
+    return [*command, f"--processes={_processes(share)}"]
+
+
+def _timings(options):
+    command = [*results.python(results.emulated()), *PYTEST, "benchmarks/test_gpu.py", "-v"]
+    command += [f"--scale={options.scale}", f"--output={options.output}"]
+    return [*command, f"--commit={options.commit}", "-k", options.k, "--benchmark-quiet"]
+
+
+def _sanitize(part, options, seconds):
+    folders = os.pathsep.join([os.environ["PATH"], "/usr/local/cuda/bin"])
+    tool = shutil.which("compute-sanitizer", path=folders)
+    if results.emulated() or not tool:
+        why = "the emulator's own checks are always on" if tool else "no compute-sanitizer"
+        print(f"== {part}: not run; {why}", flush=True)
+        return {"outcome": "not run", "summary": why}
+    # cuda-bindings asks the driver for functions that it may lack, which counts as an API error.
+    # One in a call of ours raises, and so fails the check anyway.
+    flags = ["--error-exitcode", "1", "--report-api-errors", "no", "--target-processes", "all"]
+    command = [tool, "--tool", part, *flags, *_fits(options, 1 / 4)]
     return _run(part, command, seconds, options.output)
 
 
-def _time(options, scale, seconds):
-    command = [*results.python(results.emulated()), *PYTEST, "benchmarks/test_gpu.py", "-v"]
-    command += [f"--scale={scale}", f"--output={options.output}", f"--commit={options.commit}"]
-    command += ["-k", options.k, "--benchmark-quiet"]
-    return _run("benchmarks", command, seconds, options.output)
+def _run_part(part, options, seconds):
+    if part in SANITIZERS:
+        return _sanitize(part, options, seconds)
+    make = {"kernels": lambda o: _fits(o, 1), "tests": _tests, "benchmarks": _timings}[part]
+    return _run(part, make(options), seconds, options.output)
+
+
+def _run_steps(options, result_file):
+    """Each part's outcome. The time that a step leaves goes to the later ones."""
+    steps = [([p for p in parts if p in options.parts], limit) for parts, limit in STEPS.items()]
+    steps, outcomes = [step for step in steps if step[0]], []
+    deadline = time.monotonic() + (options.seconds or sum(limit for _, limit in steps))
+
+    def run(part, seconds):
+        return result_file.run_check(part, lambda: _run_part(part, options, seconds))
+
+    for number, (parts, limit) in enumerate(steps):
+        seconds = (deadline - time.monotonic()) * limit / sum(n for _, n in steps[number:])
+        with ThreadPoolExecutor() as pool:
+            outcomes += pool.map(run, parts, [seconds] * len(parts))
+    return outcomes, time.monotonic() > deadline
 
 
 def _print_figures(records):
-    for record in records:
+    for record in (record for record in records if record["table"] != "checks"):
         figures = [f"{1000 * record['seconds']:.1f} ms"]
         figures += [f"score {record['score']:.4f}"] if "score" in record else []
         figures += [f"{record['device_bytes'] / 1e6:.0f} MB"] if "device_bytes" in record else []
+        figures += [f"target {record['target']}"] if record.get("target") else []
+        if longest := record.get("stages", {}).get("longest launch"):
+            figures.append(f"longest launch {1000 * longest:.1f} ms")
         print(f"{record['job']} | {record['library']}", *figures, sep=" | ")
 
 
 def main():
     options = _options()
-    deadline = time.monotonic() + options.seconds
     sys.path.insert(0, str(results.ROOT / "tests"))
     from devices import device
 
     if device().kind == "none":
         sys.exit(device().description)
-    scale = options.scale or (1e-4 if results.emulated() else 1.0)
+    options.scale = options.scale or (1e-4 if results.emulated() else 1.0)
     options.output = options.output.resolve()
     options.output.mkdir(parents=True, exist_ok=True)
-    result_file = results.ResultFile(options.output, "gpu", scale, options.commit)
+    result_file = results.ResultFile(options.output, "gpu", options.scale, options.commit)
     print("On", device().description, result_file.content["versions"], flush=True)
-    checks = [part for part in options.parts if part != "benchmarks"]
-    if results.emulated() and set(SANITIZERS) <= set(checks):
-        checks.remove("racecheck")  # the emulator has one set of checks, always on
-    seconds = options.seconds * (0.45 if "benchmarks" in options.parts else 1)
     result_file.expect_checks(PARTS, options.parts)
-
-    def check(part):
-        return result_file.run_check(part, lambda: _check(part, options, seconds))
-
-    with ThreadPoolExecutor() as pool:
-        outcomes = list(pool.map(check, checks))
-    if "benchmarks" in options.parts:
-        left = deadline - time.monotonic()
-        outcomes.append(result_file.run_check("benchmarks", lambda: _time(options, scale, left)))
-        _print_figures(r for r in result_file.content["records"] if r["table"] != "checks")
+    outcomes, out_of_time = _run_steps(options, result_file)
+    _print_figures(r for r in result_file.content["records"] if r["commit"] == options.commit)
     print("Results are in", result_file.path)
-    out_of_time = time.monotonic() > deadline
     sys.exit(int("failed" in outcomes or "cut short" in outcomes or out_of_time))
 
 

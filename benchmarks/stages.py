@@ -16,6 +16,9 @@ from benchmarks.peers import FITS
 from benchmarks.workloads import Job
 
 FOREST = Job("forest", 1_000_000, 28, depth=16, trees=100)
+_ONE = Job("tree", 1_000_000, 28, depth=12)
+_FEW = FOREST._replace(classes=None, depth=12, trees=10)
+_ABSOLUTE = (("criterion", "absolute_error"),)
 GPU_JOBS = {
     "forest": FOREST,
     "tree": Job("tree", 10_000_000, 28, depth=12),
@@ -27,30 +30,39 @@ GPU_JOBS = {
     "extra_trees": FOREST._replace(kind="extra trees"),
     "text": FOREST._replace(table="text and gaps"),
     "rows10k": FOREST._replace(rows=10_000),
+    "no_bins": _ONE._replace(options=(("max_bins", None),)),
+    "absolute_error": _FEW._replace(options=_ABSOLUTE),
+    "absolute_error_no_bins": _ONE._replace(
+        features=8, classes=None, options=(*_ABSOLUTE, ("max_bins", None))
+    ),
+    "monotonic": _FEW._replace(options=(("monotonic_cst", (1, -1) * 7 + (0,) * 14),)),
+    "sparse": _FEW._replace(classes=2, table="sparse"),
+    "shards": _FEW._replace(rows=10_000_000, classes=2, options=(("memory_budget", 512 << 20),)),
 }
 
 
 def stage_seconds(work):
-    """The seconds in each kernel and transfer; "host" is all the rest."""
+    """The seconds in each kernel and transfer; "host" is all the rest. Last, the longest launch."""
     import cupy
 
     from gputree.kernels.cuda import launch, transfer
 
-    seconds, wait = Counter(), cupy.cuda.runtime.deviceSynchronize
+    seconds, launches, wait = Counter(), [0.0], cupy.cuda.runtime.deviceSynchronize
 
-    def timed(function, name_of):
+    def timed(function, name_of, times):
         def call(*args, **options):
             wait()
             start = time.perf_counter()
             result = function(*args, **options)
             wait()
-            seconds[name_of(*args)] += time.perf_counter() - start
+            times.append(time.perf_counter() - start)
+            seconds[name_of(*args)] += times[-1]
             return result
 
         return call
 
-    call = timed(launch.Kernel.__call__, lambda kernel, *_: kernel.name)
-    move = timed(transfer.move, lambda _, up, __: "upload" if up else "download")
+    call = timed(launch.Kernel.__call__, lambda kernel, *_: kernel.name, launches)
+    move = timed(transfer.move, lambda _, up, __: "upload" if up else "download", [])
     with (
         mock.patch.object(launch.Kernel, "__call__", call),
         mock.patch.object(transfer, "move", move),
@@ -58,7 +70,7 @@ def stage_seconds(work):
         start = time.perf_counter()
         work()
         seconds["host"] = time.perf_counter() - start - seconds.total()
-    return dict(seconds.most_common())
+    return dict(seconds.most_common()) | {"longest launch": max(launches)}
 
 
 @contextlib.contextmanager

@@ -144,11 +144,17 @@ STAGES = {
     "upload": ["upload"],
     "binning": ["gather", "choose_cuts", "quantize", "to_floats", "look_for_roughness"],
     "bootstrap": ["draw", "plant", "enqueue_roots"],
-    "node sums": ["measure", "choose_frames", "choose_scalings", "add_up", "record"],
+    "node sums": [
+        *("clear", "measure", "choose_frames", "choose_scalings", "add_up", "record"),
+        *("write_keys", "stage_records", "find_medians", "take_in"),
+    ],
     "histograms": ["count", "subtract", "measure_fine", "count_fine"],
-    "search": ["find_splits"],
-    "partition": ["move", "branch"],
-    "download": ["download"],
+    "search": [
+        *("find_splits", "list_features", "read_values", "arrange"),
+        *("scan_pieces", "descend_pieces", "choose_among_pieces"),
+    ],
+    "partition": ["move", "branch", "list_leaves"],
+    "download": ["add_sizes", "place", "download"],
     "host": ["host"],
 }
 
@@ -191,6 +197,7 @@ def render(content, table):
     }
     layouts |= {"cli": relative, "dask": relative, "large": relative, "wide_csv": relative}
     layouts |= {"serving": relative, "shapes": time_and_memory, "sparse": time_and_memory}
+    layouts |= {"threads": relative}
     if table == "stages":
         return stages(content, table)
     if table != "machine" and not by_job(content, table):

@@ -6,7 +6,7 @@ import gputree as gt
 from benchmarks import results
 from benchmarks.cases import cases
 from benchmarks.explainers import time_shap_values
-from benchmarks.peers import FITS
+from benchmarks.peers import FITS, THREADS
 from benchmarks.processes import cached_kernels, run_script
 from benchmarks.stages import GPU_JOBS, stage_seconds
 from benchmarks.workloads import Job
@@ -14,7 +14,13 @@ from benchmarks.workloads import Job
 pytestmark = pytest.mark.cuda
 M = 1_000_000
 FOREST, TREE = GPU_JOBS["forest"], GPU_JOBS["tree"]
-ALSO = {name: job for name, job in GPU_JOBS.items() if job not in (FOREST, TREE)}
+TARGETS = {"regression": "0.35 s", "classes100": "0.5 s", "text": "0.25 s", "rows10k": "15 ms"}
+ALSO = {name: job for name, job in GPU_JOBS.items() if name not in {"forest", "tree", *TARGETS}}
+THREADED = {
+    "large_tree": TREE._replace(rows=4 * M),
+    "forest": FOREST._replace(rows=100_000, depth=None),
+    "short_fit": TREE._replace(rows=20_000),
+}
 ALONE = {"gputree-cuda": True}
 BESIDE_XGBOOST = {**ALONE, "xgboost-cuda": True}
 FIRST_FIT = """
@@ -44,7 +50,8 @@ def skip_xgboost_on_the_emulator(library):
 @pytest.mark.parametrize(
     ("job", "library", "target"),
     [
-        *cases("forest1m", FOREST, ALONE, "0.5 s, 5x"),
+        *cases("forest1m", FOREST, ALONE, "0.10 s"),
+        *(c for name, goal in TARGETS.items() for c in cases(name, GPU_JOBS[name], ALONE, goal)),
         *cases("forest5m", FOREST._replace(rows=5 * M), ALONE, "1.8 s"),
         *cases("tree10m", TREE, BESIDE_XGBOOST, "3x"),
     ],
@@ -93,6 +100,19 @@ def test_quantiles(measure, scale):
     measure(
         work, f"quantile forest, {job}; 3 quantiles of {len(data.X_test):,} rows", "gputree-cuda"
     )
+
+
+@pytest.mark.parametrize("threads", [1, 2, 4, 8, 16])
+@pytest.mark.parametrize("job", THREADED.values(), ids=THREADED)
+def test_threads(measure, scale, job, threads):
+    """The CPU's backend, since machines with a GPU have the cores."""
+    if threads > THREADS:
+        pytest.skip(f"this machine has {THREADS} cores")
+    job = job.scaled(scale)
+    data, limited = job.data(), job._replace(options=(("n_jobs", threads),))
+    FITS["gputree"](limited._replace(trees=min(job.trees, 2)), data.head(200_000))
+    way = f"{threads} thread{'s' * (threads > 1)}"
+    measure(lambda: FITS["gputree"](limited, data), job, way, table="threads", repeat_seconds=1)
 
 
 @pytest.mark.parametrize("job", ALSO.values(), ids=ALSO)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from gputree.synthetic import make_table
 
@@ -92,7 +93,11 @@ def _text_and_gaps(X, rng):
     return frame
 
 
-VARIANTS = {"frame": _frame, "gaps": _gaps, "text and gaps": _text_and_gaps}
+def _sparse(X, rng):
+    return sparse.csr_array(np.where(rng.random(X.shape, np.float32) < 0.3, X, 0))
+
+
+VARIANTS = {"frame": _frame, "gaps": _gaps, "text and gaps": _text_and_gaps, "sparse": _sparse}
 
 
 @functools.lru_cache(maxsize=2)

@@ -24,6 +24,9 @@ class Case(NamedTuple):
     rows: int = 6000  # enough for stored histograms, and for a sibling's to be subtracted
     features: int = 7
 
+    def __str__(self) -> str:
+        return ", ".join([self.name, *self.traits])
+
 
 _Classifier, _Regressor = gt.DecisionTreeClassifier, gt.DecisionTreeRegressor
 CASES = (
@@ -37,6 +40,14 @@ CASES = (
     Case("Poisson", _Regressor(criterion="poisson", max_depth=4), None, ("two outputs",), 300),
     Case("absolute error", _Regressor(criterion="absolute_error", max_depth=4), rows=1500),
     Case("no bins", _Regressor(max_bins=None, max_depth=4), traits=("gaps",)),
+    Case("no bins, random splits", _Regressor(splitter="random", max_bins=None, max_depth=2)),
+    Case(
+        "no bins, absolute error",
+        _Regressor(criterion="absolute_error", max_bins=None, max_depth=1),
+        traits=("gaps",),
+        rows=4200,  # enough for many warps to share the root
+        features=2,
+    ),
     Case("3 bins", _Regressor(max_bins=3, max_leaf_nodes=60), traits=("weights",)),
     Case("32 bins, seen more finely", _Regressor(max_bins=32, max_depth=7), features=1),
     Case("forest", gt.RandomForestClassifier(**_FOREST, oob_score=True), 3, ("text", "gaps")),
@@ -61,6 +72,15 @@ CASES = (
     ),
     Case("a table that is copied in pieces", _Classifier(max_depth=1), 2, (), 40_000, 28),
 )
+
+
+def outcome_of(case: Case) -> str:
+    """The word "same", or what went wrong."""
+    try:
+        names = differences(case)
+    except Exception as error:  # the report is for whatever goes wrong
+        return f"FAILED with {type(error).__name__}: {' '.join(str(error).split())[:300]}"
+    return f"DIFFERS in {', '.join(names)}" if names else "same"
 
 
 def differences(case: Case) -> list[str]:

@@ -54,20 +54,15 @@ def _describe_gpu() -> None:
 
 
 def _compare_backends() -> bool:
-    from gputree.cli.check import CASES, differences
+    from gputree.cli.check import CASES, outcome_of
 
     remark("Checking. The first run compiles every kernel, which can take a few minutes.")
     say()
-    titles = [", ".join([case.name, *case.traits]) for case in CASES]
-    wrong, width = 0, max(map(len, titles))
-    for case, title in zip(CASES, titles, strict=True):
-        try:
-            names = differences(case)
-            outcome = f"DIFFERS in {', '.join(names)}" if names else "same"
-        except Exception as error:  # the report is for whatever goes wrong
-            outcome = f"FAILED with {type(error).__name__}: {' '.join(str(error).split())[:300]}"
+    wrong, width = 0, max(len(str(case)) for case in CASES)
+    for case in CASES:
+        outcome = outcome_of(case)
         wrong += outcome != "same"
-        say(f"  {title:<{width}}  {outcome}")
+        say(f"  {case!s:<{width}}  {outcome}")
     if wrong:
         say(f"\n{wrong} of {len(CASES)} fits went wrong. Please put this report in a bug report.")
     else:
