@@ -136,15 +136,18 @@ class CudaFrontier:
         search.launch(batch, level, tasks, sorting)
 
     def _sort(self, level: Searched, tasks: Tasks, n_rows: int) -> None:
-        """Search the nodes that are listed as unsorted."""
-        job, n = self._batch.job, tasks.n_nodes
-        words = sorting_words(job) * n_rows
-        n_parts = self._count_parts(n, 8 * words)
-        self._batch.check_budget(8 * words * n_parts)
-        parts = search.empty_splits(job, n * n_parts if n_parts > 1 else 0)
-        counters = cp.zeros(layout.N_COUNTERS, np.int64)
-        tasks = tasks._replace(n_parts=n_parts, counters=counters, parts=parts)
-        self._search(level, tasks, cp.empty(words * n_parts, np.int64))
+        """Search the nodes that are listed as unsorted, in launches that each end soon."""
+        batch, job = self._batch, self._batch.job
+        n_launches = -(-n_rows * job.rules.max_features // (TUNING.sorted_values * batch.warps))
+        step, words = -(-tasks.n_nodes // n_launches), sorting_words(job) * n_rows
+        n_parts = self._count_parts(step, 8 * words)
+        batch.check_budget(8 * words * n_parts)
+        parts = search.empty_splits(job, step * n_parts if n_parts > 1 else 0)
+        sorting, listed = cp.empty(words * n_parts, np.int64), tasks.unsorted[: tasks.n_nodes]
+        for first in range(0, len(listed), step):
+            some, counters = listed[first : first + step], cp.zeros(layout.N_COUNTERS, np.int64)
+            tasks = tasks._replace(n_nodes=len(some), n_parts=n_parts, unsorted=some, parts=parts)
+            self._search(level, tasks._replace(counters=counters), sorting)
 
     def partition(self, splits: Splits) -> tuple[Level, "CudaFrontier"]:
         batch, n = self._batch, len(splits.fields)

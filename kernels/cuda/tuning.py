@@ -20,6 +20,7 @@ class Tuning:
     pass_bytes: int = 4 << 10  # of the histograms that a warp fills in one pass; at least one
     shared_histogram_bytes: int = 24 << 10  # a larger one lives in global memory
     long_rows: int = 4096  # a warp alone never reads a longer node's rows; see `long_nodes`
+    sorted_values: int = 1 << 16  # of shorter nodes, in one launch, for each searching warp
     room_bytes: int = 32 << 20  # that a batch takes at once, for nodes and again for histograms
     batch_entries: int = 1 << 29
     copy_bytes: int = 4 << 20  # that a host thread moves through pinned memory at a time

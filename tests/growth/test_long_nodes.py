@@ -74,6 +74,19 @@ def test_gaps_ties_and_levels(criterion, outputs, kind, parameters):
     on_both(model, with_categories(X, (400,)), y, weights(kind, len(y)))
 
 
+def test_a_level_of_many_shorter_nodes_is_sorted_in_several_launches(emulator, monkeypatch):
+    """On the emulator, the first warp of a search takes all its tasks."""
+    monkeypatch.setattr("gputree.kernels.cuda.tuning.TUNING.sorted_values", 8)
+    X, y = table("squared_error", 400, 2)
+    most = []
+    for trees in (2, 12):
+        emulator.counts.clear()
+        model = estimator("squared_error", "RandomForest", n_estimators=trees, max_depth=1)
+        on_both(model.set_params(max_bins=None), X, y)
+        most.append(emulator.counts["accesses of one warp"])
+    assert most[1] < 1.5 * most[0]
+
+
 def test_a_window_of_one_slot_at_a_time(monkeypatch):
     monkeypatch.setattr("gputree.kernels.cuda.long_nodes._Nodes.slot_bytes", lambda _: 1 << 40)
     X, y = table("squared_error", 1000, 2)
