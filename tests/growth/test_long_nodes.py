@@ -23,9 +23,9 @@ def on_both(model, X, y, w=None):
 
 
 def mostly_idle(rows):
-    """The first feature that the root draws is constant."""
+    """The second feature is constant, and the root of seed 0 draws it first."""
     X, y = table("squared_error", rows, 1)
-    return np.c_[np.zeros(rows), X], y
+    return np.c_[X, np.zeros(rows)], y
 
 
 @pytest.mark.parametrize(
