@@ -76,10 +76,10 @@ def test_gaps_ties_and_levels(criterion, outputs, kind, parameters):
 
 def test_a_level_of_many_shorter_nodes_is_sorted_in_several_launches(emulator, monkeypatch):
     """On the emulator, the first warp of a search takes all its tasks."""
-    monkeypatch.setattr("gputree.kernels.cuda.tuning.TUNING.sorted_values", 8)
+    monkeypatch.setattr("gputree.kernels.cuda.tuning.TUNING.sorted_values", 9)
     X, y = table("squared_error", 400, 2)
     most = []
-    for trees in (2, 12):
+    for trees in (4, 24):
         emulator.counts.clear()
         model = estimator("squared_error", "RandomForest", n_estimators=trees, max_depth=1)
         on_both(model.set_params(max_bins=None), X, y)

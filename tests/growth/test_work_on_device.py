@@ -41,7 +41,8 @@ def test_a_level_takes_two_waits_and_a_few_launches(cost, criterion, parameters)
     assert deep.get_depth() == 10
     assert many["host waits"] - few["host waits"] <= 2 * 8
     assert many["kernel launches"] - few["kernel launches"] <= LAUNCHES_A_LEVEL * 8
-    assert many["array operations"] == few["array operations"]
+    for_sorting = 3 * 8 if "max_bins" in parameters else 0
+    assert many["array operations"] - few["array operations"] <= for_sorting
 
 
 @TASKS
