@@ -69,6 +69,7 @@ CASES = (
         gt.RandomForestRegressor(**_FOREST, oob_score=True, memory_budget=1 << 20),
         None,
         ("text", "gaps"),
+        rows=20_000,  # so that the table alone exceeds the budget
     ),
     Case("a table that is copied in pieces", _Classifier(max_depth=1), 2, (), 40_000, 28),
 )
