@@ -18,4 +18,5 @@ def run_script(script, cache=None):
 
 
 def cached_kernels(cache):
-    return {(path, path.stat().st_mtime_ns) for path in cache.rglob("*.nbc")}
+    kernels = set(cache.rglob("*.nbc")) - set(cache.rglob("notes.*"))
+    return {(path, path.stat().st_mtime_ns) for path in kernels}
