@@ -66,7 +66,9 @@ def _summarise(model: Any) -> None:
         *(("classes", _some(labels.tolist())) for labels in schema.classes),
     ]
     if hasattr(model, "oob_score_"):
-        facts.append(("out-of-bag score", f"{model.oob_score_:.4f}{_baseline(model)}"))
+        facts.append(("out-of-bag score", f"{model.oob_score_:.4f}"))
+        if model.n_outputs_ == 1 and not getattr(model, "class_weight", None):
+            facts.append(("baseline", _baseline(model)))
     say(f"{model!r}\n")
     say_table(("model", ""), facts)
 
@@ -82,13 +84,11 @@ def _summarise(model: Any) -> None:
 
 
 def _baseline(model: Any) -> str:
-    """The roots hold the classes' shares, unless weights have changed those."""
-    if model.oob_score is not True or model.n_outputs_ > 1 or getattr(model, "class_weight", None):
-        return ""
+    """The roots hold the classes' shares, unless class weights have changed those."""
     if not hasattr(model, "classes_"):
-        return ", against 0 for always answering the mean"
+        return "an R² of 0, for always answering the mean"
     shares = np.mean([tree.tree_.value[0, 0] for tree in model.estimators_[:_MOST_ROOTS]], axis=0)
-    return f", against about {shares.max():.2f} for always answering the commonest class"
+    return f"an accuracy of about {shares.max():.2f}, for always answering the commonest class"
 
 
 def _some(values: Sequence[Any]) -> str:

@@ -195,7 +195,9 @@ def test_errors_are_short_and_name_the_cause(houses, gputree, line, status, caus
 def test_show_gives_the_out_of_bag_score_a_baseline(houses, gputree):
     X, y = np.arange(400)[:, None], np.arange(400) % 4 == 0
     gt.RandomForestClassifier(30, oob_score=True, random_state=0).fit(X, y).save("m.gputree")
-    assert re.search(r"against about 0\.7[456] for always answering", gputree("show m.gputree").out)
+    assert re.search(
+        r"accuracy of about 0\.7[456], for always answering", gputree("show m.gputree").out
+    )
 
 
 def test_show_prints_and_draws_the_chosen_tree(houses, gputree):
