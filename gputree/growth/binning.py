@@ -147,8 +147,7 @@ def _bin_dense(
         bin_features(first, min(first + step, n_features))
     assert bounds is not None
     constant = (n_used <= 1) & (mixed == 0) & (xp is np and not whole)  # only the CPU skips them
-    if _are_most(constant):  # only then is it worth the look for missing values
-        constant &= (codes.max(axis=0)[:n_features] < MISSING) | (n_used == 0)
+    constant &= (gappy == 0) | (n_used == 0)
     skipped = constant & _are_most(constant)
     return Binned(codes, bounds.low, bounds.high, mixed, traits, skipped, gappy)
 

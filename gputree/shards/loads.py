@@ -5,6 +5,7 @@ out a *piece* for each of many loads, so the table is read about once for each t
 """
 
 import itertools
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
@@ -102,14 +103,18 @@ class Loads:
 
     def grow(self) -> list[Subtree]:
         """Each group of loads is started before the last is waited for, so no worker is idle."""
-        subtrees, running = list[Subtree](), list[tuple[list[_Load], Callable[[], list[_Grown]]]]()
-        for group in [*self._groups(), []]:
-            started = [(group, self._start(group))] if group else []
-            for loads, results in running:
-                for load, grown in zip(loads, results(), strict=True):
-                    subtrees += self._subtrees(load, grown)
-            running = started
-        return subtrees
+        subtrees, running = list[Subtree](), deque[tuple[list[_Load], Callable[[], list[_Grown]]]]()
+        try:
+            for group in self._groups():
+                running.append((group, self._start(group)))
+                if len(running) > 1:
+                    subtrees += self._finished(*running.popleft())
+            return subtrees + self._finished(*running.popleft()) if running else subtrees
+        finally:
+            running.clear()  # an error's traceback would keep those tasks running
+
+    def _finished(self, loads: list[_Load], results: Callable[[], list[_Grown]]) -> list[Subtree]:
+        return [*itertools.chain.from_iterable(map(self._subtrees, loads, results()))]
 
     def _groups(self) -> Iterator[list[_Load]]:
         """The loads that one pass gathers, the largest first."""

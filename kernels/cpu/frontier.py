@@ -86,9 +86,9 @@ class CpuFrontier:
         cut = self._spans(visits)
         if inherits := len(cut.nodes) > len(self):
             self._sum_spans(totals, cut)
-        self._run(
-            stages.DESCRIBE, 0 if inherits else visits.sum(), totals=totals, inherits=inherits
-        )
+        # A node that needs a scaling of its own is summed again.
+        further = visits.sum() * (job.channels.long or not inherits)
+        self._run(stages.DESCRIBE, further, totals=totals, inherits=inherits)
         return totals
 
     def _derived(self, is_open: np.ndarray, scalings: list[Any]) -> list[tuple[int, int, Parent]]:
@@ -158,7 +158,7 @@ class CpuFrontier:
         cut = self._spans(visits)
         moved, chosen = np.zeros(len(cut.nodes), np.int64), Splits(*(a[cut.owners] for a in splits))
         self._run(stages.MOVE, visits.sum(), nodes=cut.nodes, chosen=chosen, n_left=moved)
-        if len(cut.nodes) == len(self):
+        if cut.nodes is self._nodes:
             return moved
         neighbours, n_left = slice(BELOW, ABOVE + 1), cut.merge(np.add, moved)
         self._nodes[:, neighbours] = cut.merge(np.maximum, cut.nodes[:, neighbours])

@@ -81,13 +81,13 @@ class Scratch(NamedTuple):
     """`Work.own` on the CPU."""
 
     cancelled: Array  # uint8 (1)
-    state: Array  # int64 (STATE_FIELDS)
+    state: Array  # int64: STAGED and WINNER
     tile: int  # rows that are staged at a time
     at_once: int  # histograms in `Work.histograms`
     features: Array  # int64 (at_once)
     starts: Array  # int64 (TILE): where each staged row's codes start
-    channels: Array  # int64 (TILE, terms)
-    amounts: Array  # int64 (TILE, terms)
+    channels: Array  # int64 (tile, terms)
+    amounts: Array  # int64 (tile, terms)
     n_codes: int  # bytes of a dense table's
     copied: Array  # uint8 (TILE, COPIED)
     prefixes: Array  # int64 (3, `scan.PREFIX_SIZE`): values, weights and rows before each boundary

@@ -73,6 +73,16 @@ def test_spans(criterion, kind, n_jobs, seed):
     assert_same_with(small, model, X, spread_out(y, criterion), weights(kind, len(y), seed))
 
 
+@pytest.mark.parametrize("n_trees", range(1, 7))
+def test_thresholds_from_fine_histograms_whether_or_not_nodes_are_cut(n_trees):
+    """Moving the rows settles those. From four trees on, two threads leave the roots whole."""
+    X = np.random.default_rng(0).random((12_000, 2))
+    y = np.sin(500 * X[:, 0])  # finer than the bins
+    model = estimator("squared_error", "RandomForest", backend="numpy", max_depth=3)
+    model.set_params(n_estimators=n_trees, n_jobs=2)
+    assert_same_with([(spans, "LEAST_ROWS", 50), (threads, "MIN_WORK", 10)], model, X, y)
+
+
 @given(st.lists(st.lists(st.booleans(), min_size=9, max_size=40), min_size=1, max_size=4))
 def test_swaps_bring_left_rows_first(nodes):
     sizes, rows = np.array([*map(len, nodes)]), np.concatenate(nodes)
