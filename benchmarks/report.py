@@ -21,10 +21,11 @@ def _measured(path):
     return content
 
 
-def update(new_files=(), folder=results.FOLDER, docs=DOCS):
+def update(new_files=(), folder=results.FOLDER, docs=DOCS, replace=False):
     for path in new_files:
         content = _measured(path)
-        results.merge(folder / ("gpu.json" if "gpu" in content["machine"] else "cpu.json"), content)
+        name = "gpu.json" if "gpu" in content["machine"] else "cpu.json"
+        results.merge(folder / name, content, replace)
     paths = [folder / "cpu.json", folder / "gpu.json"]
     contents = {path.stem: _measured(path) for path in paths if path.exists()}
 
@@ -42,4 +43,6 @@ def update(new_files=(), folder=results.FOLDER, docs=DOCS):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser("python -m benchmarks.report", description=__doc__)
     parser.add_argument("files", nargs="*", type=Path, help="result files to merge in first")
-    update(parser.parse_args().files)
+    parser.add_argument("--replace", action="store_true", help="drop their tables' earlier rows")
+    options = parser.parse_args()
+    update(options.files, replace=options.replace)

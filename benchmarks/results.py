@@ -48,11 +48,16 @@ def _processor():
     return next(names, platform.processor() or platform.machine())
 
 
-def merge(path, content):
-    """Adds records to a file. Earlier ones stay, unless they are from another machine or scale."""
+def merge(path, content, replace=False):
+    """Adds records to a file. Earlier ones stay, unless they are from another machine or scale.
+
+    With `replace`, neither do those of a table that has new ones.
+    """
     earlier = json.loads(path.read_text()) if path.exists() else {}
     comparable = all(earlier.get(key) == content[key] for key in ("machine", "scale", "emulated"))
-    records = (earlier["records"] if comparable else []) + content["records"]
+    replaced = {record["table"] for record in content["records"] if replace}
+    kept = [r for r in earlier["records"] if r["table"] not in replaced] if comparable else []
+    records = kept + content["records"]
     latest = {(record["table"], record["job"], record["library"]): record for record in records}
     merged = {**content, "records": list(latest.values())}
     path.parent.mkdir(parents=True, exist_ok=True)

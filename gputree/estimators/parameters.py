@@ -183,8 +183,8 @@ PARAMETERS = {
     "backend": Parameter(
         _one_of("auto", "cuda", "numpy"),
         '"auto", "cuda" or "numpy"',
-        'Where to train. "auto" takes a working GPU unless the table is small or thinly filled; '
-        "the variable GPUTREE_BACKEND overrides it.",
+        'Where to train. "auto" takes a working GPU unless the table is small or thinly filled, '
+        "or compiling would take longer; the variable GPUTREE_BACKEND overrides it.",
     ),
     "n_jobs": Parameter(
         _optional(lambda value: is_whole(value) and value != 0),

@@ -192,15 +192,21 @@ class CpuBackend:
                 trees, source, rows.start, rows.stop, skip, sums, leaves, own.block, own.tile
             )
 
+        block = len(ranges[0]), width
+        depths = None if len(skip) else predict_shallow.depths_if_it_pays(trees, *block)
+        if depths is None:
+            self.each(walk, ranges, work)
+            return
+        most = min(most, predict_shallow.rows_at_once(trees))
+        ranges = self._threads.ranges(source.n_rows, most, work)
+
         def walk_shallow(rows: range) -> None:
             if not hasattr(own, "room"):
-                own.room = predict_shallow.room_for(len(ranges[0]), width, dtype)
+                own.room = predict_shallow.room_for(trees, len(ranges[0]), width, dtype)
             ends = rows.start, rows.stop
             predict_shallow.predict(trees, depths, source, *ends, sums, leaves, own.room)
 
-        block = len(ranges[0]), width
-        depths = None if len(skip) else predict_shallow.depths_if_it_pays(trees, *block)
-        self.each(walk if depths is None else walk_shallow, ranges, work)
+        self.each(walk_shallow, ranges, work)
 
     def predict(self, trees: Trees, source: raw.Raw, skip: Array | None, sums: Array) -> None:
         self._walk(trees, source, _NO_SKIP if skip is None else skip, sums, _NO_LEAVES)

@@ -71,7 +71,13 @@ def depths_if_it_pays(trees: Trees, n_rows: int, width: int) -> np.ndarray | Non
     return depths if are_shallow else None
 
 
-def room_for(n_rows: int, width: int, dtype: np.dtype) -> Room:
+def rows_at_once(trees: Trees) -> int:
+    """Enough that packing the trees for them counts for little."""
+    return 8 * TILE + 8 * int(np.diff(trees.offsets).max())
+
+
+def room_for(trees: Trees, n_rows: int, width: int, dtype: np.dtype) -> Room:
+    n_nodes = min(int(trees.offsets[-1]), _RUN_NODES)
     values = np.empty(1 + 2 * (n_rows + TILE) * width, dtype)
     keys = values.view(f"u{dtype.itemsize}")
     return Room(
@@ -80,12 +86,12 @@ def room_for(n_rows: int, width: int, dtype: np.dtype) -> Room:
         sign=8 * dtype.itemsize - 1,
         walking=np.empty(TILE, np.uint32),
         top=np.empty(2 << _TOP, np.int64),
-        thresholds=np.empty(_RUN_NODES, keys.dtype),
-        places=np.empty(_RUN_NODES, np.uint32),
-        children=np.empty(_RUN_NODES, np.uint32),
-        origins=np.empty(_RUN_NODES, np.uint32),
-        numbers=np.empty(_RUN_NODES, np.uint32),
-        answers=np.empty((_RUN_NODES, _NARROW)),
+        thresholds=np.empty(n_nodes, keys.dtype),
+        places=np.empty(n_nodes, np.uint32),
+        children=np.empty(n_nodes, np.uint32),
+        origins=np.empty(n_nodes, np.uint32),
+        numbers=np.empty(n_nodes, np.uint32),
+        answers=np.empty((n_nodes, _NARROW)),
     )
 
 
