@@ -57,9 +57,19 @@ def open_container(X: Any, as_numbers: bool = False) -> Container:
     check_table_shape(X.shape)
     if isinstance(X, np.ma.MaskedArray) and X.dtype.kind in "biuf":
         X = np.ma.filled(X.astype(np.result_type(X.dtype, np.float32)), np.nan)
+    if as_numbers and type(X) is np.ndarray and X.dtype == object:
+        X = _as_floats(X)
     matrix = readable(X) if X.dtype.kind in "biufc" else None
     array = X if matrix is None else matrix
     return Container(X.shape[0], X.shape[1], None, lambda feature: array[:, feature], matrix, False)
+
+
+def _as_floats(objects: np.ndarray) -> np.ndarray:
+    """If all are plain numbers. Objects lie in memory by row, so columns are slow to read."""
+    with contextlib.suppress(OverflowError):
+        if set(map(type, objects.flat)) <= {int, float, type(None)}:
+            return objects.astype(np.float64)
+    return objects
 
 
 def align(container: Container, schema: Schema, model: str) -> Container:

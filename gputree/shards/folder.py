@@ -16,6 +16,7 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 
 _ALIGNMENT = 64
+_AHEAD_BYTES = 1 << 19  # Linux cuts a longer request short
 _FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -39,6 +40,14 @@ class _Written(NamedTuple):
     dtype: np.dtype
 
 
+def _read_ahead(pages: mmap.mmap, offset: int, size: int) -> None:
+    """Into the system's cache. Left to page faults, a disk is read in small waits."""
+    if hasattr(mmap, "MADV_WILLNEED"):
+        stop = offset + size
+        for start in range(offset - offset % mmap.PAGESIZE, stop, _AHEAD_BYTES):
+            pages.madvise(mmap.MADV_WILLNEED, start, min(_AHEAD_BYTES, stop - start))
+
+
 class Kept:
     def __init__(self, make: Any, arrays: list[np.ndarray | _Written]) -> None:
         self._make, self._arrays = make, arrays
@@ -52,7 +61,11 @@ class Kept:
                     with array.file.path.open("rb") as file:
                         # Kernels would compile anew for arrays that cannot be written.
                         pages = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
-                array = np.ndarray(array.shape, array.dtype, pages, array.offset)
+                offset, array = (
+                    array.offset,
+                    np.ndarray(array.shape, array.dtype, pages, array.offset),
+                )
+                _read_ahead(pages, offset, array.nbytes)
             arrays.append(array)
         return self._make(arrays)
 
