@@ -134,7 +134,7 @@ def _read(
     """The kinds are those of the whole file, though plain numbers and dates are parsed once."""
     undecided, guessed = [column for column in columns if column not in given], set()
     if source.is_csv:
-        kinds = infer_kinds(source, undecided, max(100, _SAMPLE_CELLS // len(columns)))
+        kinds = infer_kinds(source, undecided, max(10, _SAMPLE_CELLS // len(columns)))
         guessed = {column for column, kind in kinds.items() if kind in (Kind.NUMBER, Kind.DATE)}
         kinds |= infer_kinds(source, [column for column in undecided if column not in guessed])
     else:
