@@ -91,12 +91,12 @@ def time_and_memory(content, table):
     rows = []
     for job, records in by_job(content, table).items():
         ours, rival = ours_and_rival(records)
-        if ours and rival:
+        if ours:
             row = {"work": job}
-            for record in (ours, rival):
+            for record in filter(None, (ours, rival)):
                 used = f", {record['host_bytes'] / 1e6:,.0f} MB" if "host_bytes" in record else ""
                 row[record["library"]] = _timed(record) + used
-            rows.append(row | {"speed-up": speed_up(ours, rival)})
+            rows.append(row | {"speed-up": rival and speed_up(ours, rival)})
     return _markdown(rows)
 
 
